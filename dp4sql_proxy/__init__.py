@@ -1,0 +1,1 @@
+"""A PostgreSQL proxy that answers ordinary SQL with differential privacy."""

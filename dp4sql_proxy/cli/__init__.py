@@ -1,0 +1,1 @@
+"""The dp4sql command."""

@@ -1,0 +1,1 @@
+"""How far a relation can differ between neighbours: facts, actions and sensitivity."""

@@ -1,0 +1,1 @@
+"""Analysts, charges, replays and the audit trail."""

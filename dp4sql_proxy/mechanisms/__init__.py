@@ -1,0 +1,1 @@
+"""Noise, and the private choices made with it: caps, groups, quantiles and margins."""

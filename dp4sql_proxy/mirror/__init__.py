@@ -1,0 +1,1 @@
+"""The private PostgreSQL cluster that holds the exposed schema and no rows."""

@@ -1,0 +1,1 @@
+"""A query, split into measurements and post-processing."""

@@ -1,0 +1,1 @@
+"""The policy file and the schema, as validated models; ownership."""

@@ -1,0 +1,75 @@
+"""Tables, columns and keys: as an engine reports them, and then as a policy annotates them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import NamedTuple
+
+from dp4sql_proxy.policy.types import SqlType, quote_name
+
+# A declared value, read as its column's type. `str(value)` is not its SQL text: see `algebra.build.constant`.
+Value = bool | int | Decimal | str | date | datetime | time | timedelta
+
+
+class TableName(NamedTuple):
+    schema: str
+    name: str
+
+    @property
+    def sql(self) -> str:
+        return f"{quote_name(self.schema)}.{quote_name(self.name)}"
+
+    def __str__(self) -> str:
+        return self.name if self.schema == "public" else f"{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class TableColumn:
+    name: str
+    type: SqlType  # a domain appears as its base type
+    nullable: bool
+    # The stored type has no counterpart in the mirror, so analysts see the column as its text.
+    as_text: bool = False
+    comment: str | None = None
+    exposed: bool = False
+    values: tuple[Value, ...] | None = None
+    range: tuple[Value, Value] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """No two rows share a value of these columns, NULLs aside."""
+
+    columns: tuple[str, ...]
+    primary: bool
+    enforced: bool  # by the database; any other key is a premise to check
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignKey:
+    """Where none of `columns` is NULL, they name exactly one row of `parent`."""
+
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]
+    enforced: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: TableName
+    columns: Mapping[str, TableColumn]  # all of them, hidden ones too, in the database's order
+    keys: tuple[Key, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()  # in a policy, without those in `not_owned_through`
+    comment: str | None = None
+    exposed: bool = False
+    max_frequency: Mapping[frozenset[str], int] = field(default_factory=dict)
+    same_owner: tuple[ForeignKey, ...] = ()  # these keys lead to one and the same entity
+
+    @property
+    def exposed_columns(self) -> tuple[TableColumn, ...]:
+        return tuple(column for column in self.columns.values() if column.exposed)
+
+
+Schema = Mapping[TableName, Table]

@@ -1,0 +1,1 @@
+"""The only path from plan to answer: replay, premises, charge, measure, noise."""

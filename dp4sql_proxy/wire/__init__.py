@@ -1,0 +1,1 @@
+"""The PostgreSQL protocol: framing, SCRAM and TLS."""
