@@ -85,7 +85,7 @@ class Action:
         Each row adds a value in [low, high], which is computed from the columns `reads`. Where a row may add
         nothing (a NULL, a FILTER), the range must hold 0. COUNT(*) reads nothing, and has the range [1, 1].
         """
-        largest = max(abs(low), abs(high))
+        largest = Fraction(max(-low, high))
         felt = [(c, _distance(c, keys, reads, largest, high - low)) for c in self]
         felt = [(change, distance) for change, distance in felt if distance]
         if any(change.rows == UNBOUNDED for change, _ in felt):
