@@ -1,0 +1,63 @@
+"""Copies of a relation, for when a query uses the same rows twice."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from dp4sql_proxy.algebra.ir import (
+    Aggregate,
+    Column,
+    Extend,
+    Given,
+    Relation,
+    Scan,
+    Series,
+    Union,
+    Values,
+    Window,
+)
+from dp4sql_proxy.algebra.walk import defined, map_expressions, map_inputs, nodes, substitute
+from dp4sql_proxy.errors import LimitExceeded
+
+MAX_OPERATORS = 2000
+
+
+def fresh(relation: Relation) -> tuple[Relation, Mapping[Column, Column]]:
+    """The same rows in new columns, and the new column for each old one."""
+    check_size(relation)
+    renamed = {old: Column(old.name, old.type) for node in nodes(relation) for old in defined(node)}
+
+    def rename(columns: Iterable[Column]) -> tuple[Column, ...]:
+        return tuple(renamed.get(column, column) for column in columns)
+
+    def visit(node: Relation) -> Relation:
+        match node := map_expressions(map_inputs(node, visit), lambda expr: substitute(expr, renamed)):
+            case Scan() | Values():
+                return replace(node, columns=rename(node.columns))
+            case Given(name, columns, key):
+                return Given(name, rename(columns), None if key is None else rename(key))
+            case Series(column):
+                return replace(node, column=renamed[column])
+            case Extend(source, outputs):
+                return Extend(source, tuple((renamed[column], expr) for column, expr in outputs))
+            case Aggregate(source, keys, calls):
+                return Aggregate(source, rename(keys), tuple((renamed[c], call) for c, call in calls))
+            case Window(source, windows):
+                return Window(source, tuple((renamed[column], call) for column, call in windows))
+            case Union(columns, branches):
+                return Union(rename(columns), tuple((branch, rename(own)) for branch, own in branches))
+        return node
+
+    return visit(relation), renamed
+
+
+def check_size(relation: Relation) -> None:
+    for count, _ in enumerate(nodes(relation)):
+        if count == MAX_OPERATORS:
+            raise too_large()
+
+
+def too_large() -> LimitExceeded:
+    return LimitExceeded(
+        f"the query has more than {MAX_OPERATORS} operators, once its CTEs and subqueries are written out",
+        "Split it into simpler queries.",
+    )
