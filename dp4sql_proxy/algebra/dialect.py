@@ -231,7 +231,7 @@ class _Parser(PostgresParser):
             case TokenType.EXISTS:
                 return exp.Exists(this=self._parenthesised().this)
             case TokenType.ARRAY if called:
-                return exp.Array(expressions=[self._parenthesised()])
+                return exp.Array(expressions=[self._parenthesised().this])
             case TokenType.ARRAY:
                 return exp.Array(expressions=self._list("[", "]"))
             case TokenType.ROW:

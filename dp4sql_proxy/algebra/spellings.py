@@ -1,0 +1,102 @@
+"""Gives one form to calls that PostgreSQL can spell in several, and reads the clock."""
+
+import re
+from collections.abc import Sequence
+
+from dp4sql_proxy.algebra.casts import fold_cast
+from dp4sql_proxy.algebra.ir import Call, Constant, Expr
+from dp4sql_proxy.algebra.signatures import call, element_of, kind, plain
+from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.policy.types import (
+    DATE,
+    FLOAT8,
+    INT4,
+    TEXT,
+    TIME,
+    TIMESTAMP,
+    TIMESTAMPTZ,
+    UNKNOWN,
+    SqlType,
+)
+
+_NOW = re.compile(r"(?P<date>[-\d]+)[ T](?P<time>[:.\d]+)(?P<zone>[-+][:\d]+)")
+_CLOCKS = {
+    **dict.fromkeys(
+        ("now", "current_timestamp", "transaction_timestamp", "statement_timestamp"),
+        (r"\g<date> \g<time>\g<zone>", TIMESTAMPTZ),
+    ),
+    "localtimestamp": (r"\g<date> \g<time>", TIMESTAMP),
+    "current_date": (r"\g<date>", DATE),
+    "localtime": (r"\g<time>", TIME),
+    "current_time": (r"\g<time>\g<zone>", SqlType("timetz")),
+}
+_SYNONYMS = {"current_role": "current_user", "user": "current_user", "current_catalog": "current_database"}
+# With one argument, these functions are the casts to the types that they are named after.
+_CAST_FUNCTIONS = {"date", "time", "timestamp", "timestamptz", "text", "numeric", "bool"} | {
+    "int2", "int4", "int8", "float4", "float8",
+}  # fmt: skip
+_JSON_PATHS = {
+    "json_extract_path": "#>",
+    "jsonb_extract_path": "#>",
+    "json_extract_path_text": "#>>",
+    "jsonb_extract_path_text": "#>>",
+}
+# The deparser leaves out the coercions of arguments in SQL's special syntax for these functions.
+_SPECIAL_SYNTAX = {"substring", "btrim", "ltrim", "rtrim", "position", "overlay", "timezone"}
+_COERCIONS = {"varchar": TEXT, "bpchar": TEXT, "name": TEXT, "int2": INT4, "date": TIMESTAMPTZ}
+_INTERVAL_PARTS = {
+    **dict.fromkeys(("years", "months", "weeks", "days", "hours", "mins"), INT4),
+    "secs": FLOAT8,
+}
+
+
+def lower_function(name: str, args: Sequence[Expr], now: str | None) -> Expr:
+    """A function or binary operator."""
+    name = name.removeprefix("pg_catalog.")
+    match name, args:
+        case "dp4sql.margin", _:
+            return Call("margin", tuple(args), FLOAT8)
+        case _ if "." in name:
+            raise Unsupported(f"the function {name} is not supported", "Use built-in functions.")
+        case _ if name in _CLOCKS:
+            return _clock(name, args, now)
+        case "age", [moment] if kind(moment.type) in ("timestamp", "timestamptz"):
+            return call("age", fold_cast(_clock("current_date", (), now), plain(moment.type)), moment)
+        case "extract" | "date_part" | "date_trunc", [Constant(str(field), type), *rest]:
+            return call(name, Constant(field.lower(), type), *rest)
+        case "make_interval", _:
+            return call(name, *_interval_parts(args))
+        case "||", [left, right] if TEXT in (left.type, right.type) and all(map(_is_scalar, args)):
+            return call(name, fold_cast(left, TEXT), fold_cast(right, TEXT))
+        case _, [document, Call("variadic", [path])] if name in _JSON_PATHS:
+            return call(_JSON_PATHS[name], document, path)
+        case _, [operand] if name in _CAST_FUNCTIONS and operand.type != UNKNOWN:
+            return fold_cast(operand, SqlType(name))
+        case _ if name in _SPECIAL_SYNTAX:
+            return call(name, *(fold_cast(arg, _COERCIONS.get(kind(arg.type), arg.type)) for arg in args))
+    return call(_SYNONYMS.get(name, name), *args)
+
+
+def _clock(name: str, precision: Sequence[Expr], now: str | None) -> Expr:
+    """A constant, so that every statement of one answer, on either server, reads the same time."""
+    found = _NOW.fullmatch(now or "")
+    if found is None:
+        raise Unsupported(f"{name} is not available here", "Write the date or time as a constant.")
+    template, type = _CLOCKS[name]
+    digits = tuple(int(digit.text or 0) for digit in precision if isinstance(digit, Constant))
+    return fold_cast(Constant(found.expand(template), type), SqlType(type.name, digits))
+
+
+def _interval_parts(args: Sequence[Expr]) -> list[Expr]:
+    given: dict[str | None, Expr] = {}
+    for position, arg in zip(_INTERVAL_PARTS, args, strict=False):
+        match arg:
+            case Call("named", [value, Constant(part)]):
+                given[part] = value
+            case _:
+                given[position] = arg
+    return [given.get(part, Constant("0", type)) for part, type in _INTERVAL_PARTS.items()]
+
+
+def _is_scalar(expr: Expr) -> bool:
+    return expr.type != UNKNOWN and not element_of(expr.type)
