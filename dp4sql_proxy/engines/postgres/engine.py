@@ -1,0 +1,260 @@
+"""A pool of read-only, repeatable-read snapshots."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import asyncpg
+from asyncpg.pool import PoolConnectionProxy
+
+from dp4sql_proxy.algebra.build import as_columns
+from dp4sql_proxy.algebra.ir import Cast, Column, Scan, Select
+from dp4sql_proxy.algebra.printing import Printer
+from dp4sql_proxy.algebra.query import Query
+from dp4sql_proxy.engines.base import Collation, SqlError, failed, timed_out, unreachable
+from dp4sql_proxy.engines.drift import require_support
+from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, Catalog, read_catalog
+from dp4sql_proxy.engines.postgres.public import public_sql
+from dp4sql_proxy.engines.postgres.streaming import copy_rows
+from dp4sql_proxy.engines.tokens import replace_parameters
+from dp4sql_proxy.errors import SetupError
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.schema import Schema
+from dp4sql_proxy.policy.types import BOOL, TEXT, quote_name, quote_text
+from dp4sql_proxy.release.answer import TextRow
+from dp4sql_proxy.release.ports import GivenRows
+
+log = logging.getLogger(__name__)
+
+POOL_SIZE = 16
+_CONNECT_SECONDS = 10
+
+# Set in each transaction, so that neither the role's defaults nor a connection pooler can change an answer.
+_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + "".join(
+    f"SET LOCAL {setting};"
+    for setting in (
+        "search_path = pg_catalog",
+        "DateStyle = 'ISO, MDY'",
+        "IntervalStyle = postgres",
+        "extra_float_digits = 3",
+        "bytea_output = hex",
+        "lc_monetary = 'C'",
+        "standard_conforming_strings = on",
+        "array_nulls = on",
+        "transform_null_equals = off",
+        "join_collapse_limit = 12",  # the printer nests joins in pairs, for the planner to reorder
+        "from_collapse_limit = 12",
+        "jit = off",  # compiling guarded expressions takes longer than it saves
+    )
+)
+
+# Two equal snapshots of one running server see the same committed transactions. A standby's snapshot
+# does not list the transactions in progress, so it tells only when there are none.
+_VERSION = """
+    SELECT CASE WHEN NOT pg_is_in_recovery() OR pg_snapshot_xmin(s) = pg_snapshot_xmax(s)
+                THEN extract(epoch FROM pg_postmaster_start_time()) || ' ' || s END
+    FROM pg_current_snapshot() s
+"""
+
+_FAULTS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
+_DISCONNECTS = (
+    asyncpg.PostgresConnectionError,
+    asyncpg.AdminShutdownError,
+    asyncpg.CrashShutdownError,
+    asyncpg.CannotConnectNowError,
+    asyncpg.TooManyConnectionsError,
+    asyncpg.InterfaceError,
+    OSError,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Verified:
+    """The last state of the catalogs that was found to support a policy."""
+
+    policy: Policy
+    document: str
+    catalog: Catalog
+    version: str | None
+
+
+class PostgresEngine:
+    def __init__(self, pool: "asyncpg.Pool", collation: Collation) -> None:
+        self._pool = pool
+        self.collation = collation
+        self._verified: _Verified | None = None
+
+    @classmethod
+    async def connect(cls, url: str) -> Self:
+        try:
+            pool = await asyncpg.create_pool(
+                url,
+                min_size=1,
+                max_size=POOL_SIZE,
+                timeout=_CONNECT_SECONDS,
+                reset=_no_reset,
+                server_settings={"application_name": "dp4sql"},
+            )
+            row = await pool.fetchval(
+                "SELECT to_json(d) FROM pg_database d WHERE datname = current_database()"
+            )
+        except (*_FAULTS, ValueError) as error:
+            raise SetupError(
+                f"Cannot connect to the backing database: {str(error) or 'no reply'}",
+                "Check that it is running, and the host, port, user, password and database in its URL.",
+            ) from error
+        database = json.loads(row)
+        provider = {"i": "icu", "b": "builtin"}.get(database.get("datlocprovider"), "libc")
+        locale = database.get("datlocale") or database.get("daticulocale")
+        return cls(pool, Collation(database["datcollate"], database["datctype"], provider, locale))
+
+    async def introspect(self) -> Schema:
+        try:
+            async with self._pool.acquire() as connection:
+                await connection.execute(_BEGIN)
+                document = await connection.fetchval(CATALOG_QUERY, None, None)
+                await connection.execute("ROLLBACK")
+        except _FAULTS as error:
+            raise SetupError(f"Cannot read the backing database's schema: {error}") from error
+        return read_catalog(document).schema
+
+    @asynccontextmanager
+    async def snapshot(self, policy: Policy, time_zone: str) -> AsyncIterator["PostgresSnapshot"]:
+        with _hiding_errors(policy):
+            snapshot = await self._open(policy, time_zone)
+        try:
+            yield snapshot
+        finally:
+            await self._release(snapshot.connection)
+
+    async def close(self) -> None:
+        self._pool.terminate()
+
+    async def _open(self, policy: Policy, time_zone: str) -> "PostgresSnapshot":
+        # A pooled connection may have died, or a table to lock have gone, since we last looked.
+        with suppress(*_DISCONNECTS, asyncpg.SyntaxOrAccessError, asyncpg.InvalidSchemaNameError):
+            return await self._try_open(policy, time_zone)
+        self._verified = None
+        await self._pool.expire_connections()
+        return await self._try_open(policy, time_zone)
+
+    async def _try_open(self, policy: Policy, time_zone: str) -> "PostgresSnapshot":
+        milliseconds = min(policy.queries.timeout_seconds * 1000, 2**31 - 1)
+        begin = (
+            f"{_BEGIN} SET LOCAL TimeZone = {quote_text(time_zone)};"
+            f"SET LOCAL statement_timeout = {milliseconds};"
+            f"SET LOCAL idle_in_transaction_session_timeout = {milliseconds};"
+        )
+        connection = await self._pool.acquire(timeout=policy.queries.timeout_seconds)
+        try:
+            verified = self._verified
+            if verified is None or verified.policy is not policy:
+                await connection.execute(begin)
+                verified = await self._verify(connection, policy, None)
+                await connection.execute("ROLLBACK")
+            # Locks come before the snapshot. To an older one, a table looks empty after TRUNCATE or a rewrite.
+            tables = ", ".join(table.sql for table in verified.catalog.lockable)
+            await connection.execute(begin + (f"LOCK {tables} IN ACCESS SHARE MODE" if tables else ""))
+            version = await connection.fetchval(_VERSION)
+            if version is None or version != verified.version:
+                verified = await self._verify(connection, policy, version)
+        except BaseException:
+            await self._release(connection)
+            raise
+        catalog = verified.catalog
+        return PostgresSnapshot(connection, policy, catalog, version if catalog.steady else None)
+
+    async def _verify(
+        self, connection: "PoolConnectionProxy", policy: Policy, version: str | None
+    ) -> _Verified:
+        schemas, names = [t.schema for t in policy.tables], [t.name for t in policy.tables]
+        document = await connection.fetchval(CATALOG_QUERY, schemas, names)
+        last = self._verified
+        if last and last.policy is policy and last.document == document:
+            catalog = last.catalog
+        else:
+            catalog = read_catalog(document)
+            require_support(catalog.schema, policy)
+        self._verified = _Verified(policy, document, catalog, version)
+        return self._verified
+
+    async def _release(self, connection: "PoolConnectionProxy") -> None:
+        """asyncpg cancels the query of a cancelled task, and ROLLBACK waits for that to take effect."""
+
+        async def roll_back() -> None:
+            with suppress(*_FAULTS):
+                try:
+                    async with asyncio.timeout(_CONNECT_SECONDS):
+                        await connection.execute("ROLLBACK")
+                except _FAULTS:
+                    connection.terminate()
+            await self._pool.release(connection)
+
+        await asyncio.shield(roll_back())
+
+
+@dataclass(frozen=True, slots=True)
+class PostgresSnapshot:
+    connection: "PoolConnectionProxy"
+    policy: Policy
+    catalog: Catalog
+    version: str | None
+
+    async def fetch(self, select: Select, given: GivenRows) -> Sequence[Sequence[Any]]:
+        plain = [
+            c if c.type.is_number or c.type.is_text or c.type == BOOL else Cast(c, TEXT)
+            for c in select.columns
+        ]
+        printed = _Printer(self.catalog).statement(Select(*as_columns(select.relation, plain), select.order))
+        with _hiding_errors(self.policy):
+            records = await self.connection.fetch(printed.sql, *printed.parameters(given))
+        return list(map(tuple, records))
+
+    async def stream(
+        self, select: Select | Query, given: GivenRows
+    ) -> AsyncGenerator[Sequence[TextRow], None]:
+        if isinstance(select, Query):
+            sql = public_sql(select, self.policy, self.catalog.select)
+        else:
+            printed = _Printer(self.catalog).statement(select)
+            arrays = printed.parameters(given)  # COPY takes no parameters
+            sql = replace_parameters(printed.sql, lambda number: _array_literal(arrays[number - 1]))
+        with _hiding_errors(self.policy, public=isinstance(select, Query)):
+            async with aclosing(copy_rows(self.connection, sql)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+
+class _Printer(Printer):
+    def __init__(self, catalog: Catalog) -> None:
+        super().__init__(catalog.schema)
+        self._conversions = catalog.conversions
+
+    def stored(self, scan: Scan, column: Column) -> str:
+        return self._conversions[scan.table].get(column.name) or quote_name(column.name)
+
+
+@contextmanager
+def _hiding_errors(policy: Policy, public: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except (asyncpg.QueryCanceledError, asyncpg.IdleInTransactionSessionTimeoutError):
+        raise timed_out(policy) from None
+    except _FAULTS as error:
+        if public and isinstance(error, asyncpg.DataError | asyncpg.CardinalityViolationError):
+            raise SqlError(error.sqlstate, error.args[0]) from None
+        log.error("The backing database failed: %s: %s", type(error).__name__, error)
+        raise (unreachable() if isinstance(error, _DISCONNECTS) else failed()) from None
+
+
+async def _no_reset(connection: object) -> None:
+    """A transaction of ours leaves nothing to reset."""
+
+
+def _array_literal(values: TextRow) -> str:
+    items = ("NULL" if v is None else '"' + v.replace("\\", "\\\\").replace('"', '\\"') + '"' for v in values)
+    return f"CAST({quote_text('{' + ','.join(items) + '}')} AS text[])"

@@ -1,0 +1,191 @@
+"""Premises: what a policy says of the data, and the database does not enforce. Every bound rests on them."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from dp4sql_proxy.algebra.build import all_equal, any_of, constant, not_, not_null, predicate, scan, where
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Filter, Join, Relation, Scan, Select
+from dp4sql_proxy.errors import PremiseBroken
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.ownership import Ownership
+from dp4sql_proxy.policy.schema import ForeignKey, Table, TableName
+from dp4sql_proxy.policy.types import INT8
+from dp4sql_proxy.release.ports import Snapshot
+
+log = logging.getLogger(__name__)
+
+_REMEMBERED = 16  # verdicts; queries in flight can be reading several states of the database
+
+
+@dataclass(frozen=True, slots=True)
+class Premise:
+    table: TableName
+    claim: str
+    # One row: how many things break the claim and, where that is a frequency, the most rows that one has.
+    breaches: Select
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    """For the curator alone. It holds counts, and no value from any row."""
+
+    premise: Premise
+    count: int
+    most_rows: int | None = None
+
+    def __str__(self) -> str:
+        plural = "" if self.count == 1 else "s"
+        if self.most_rows is None:
+            found = f"{self.count:,} row{plural}"
+        else:
+            found = f"{self.count:,} value{plural}, with up to {self.most_rows:,} rows"
+        return f'{self.premise.table}: "{self.premise.claim}" is false for {found}'
+
+
+@dataclass(slots=True)
+class _Verdict:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    holds: bool | None = None
+
+
+class Premises:
+    def __init__(self, policy: Policy) -> None:
+        self._groups = {"keys": tuple(_of_keys(policy)), "frequencies": tuple(_of_frequencies(policy))}
+        self._verdicts: OrderedDict[tuple[str, str], _Verdict] = OrderedDict()
+
+    async def check(self, snapshot: Snapshot, frequencies: bool) -> None:
+        """Whole tables and whole groups of premises, so that a refusal cannot be aimed at anyone."""
+        for group in ("keys", "frequencies") if frequencies else ("keys",):
+            if self._groups[group] and not await self._holds(snapshot, group):
+                raise PremiseBroken
+
+    async def violations(self, snapshot: Snapshot) -> list[Violation]:
+        return await _violations(snapshot, [premise for group in self._groups.values() for premise in group])
+
+    async def _holds(self, snapshot: Snapshot, group: str) -> bool:
+        verdict = _Verdict()
+        if snapshot.version is not None:
+            verdict = self._verdicts.setdefault((snapshot.version, group), verdict)
+            if len(self._verdicts) > _REMEMBERED:
+                self._verdicts.popitem(last=False)
+        # Queries on the same data wait for the first. If that one is cancelled, the next takes over.
+        async with verdict.lock:
+            if verdict.holds is None:
+                violations = await _violations(snapshot, self._groups[group])
+                for violation in violations:
+                    log.error("The data breaks a premise of the policy. %s", violation)
+                verdict.holds = not violations
+            return verdict.holds
+
+
+async def _violations(snapshot: Snapshot, premises: Iterable[Premise]) -> list[Violation]:
+    found = [Violation(premise, *(await snapshot.fetch(premise.breaches, {}))[0]) for premise in premises]
+    return [violation for violation in found if violation.count]
+
+
+def _of_keys(policy: Policy) -> Iterator[Premise]:
+    for table in policy.tables.values():
+        for key in table.keys:
+            if not key.enforced:
+                yield Premise(table.name, f"{_spell(key.columns)} is unique", _crowded(table, key.columns, 1))
+            if key.primary and any(table.columns[name].nullable for name in key.columns):
+                yield Premise(
+                    table.name, f"{_spell(key.columns)} is never NULL", _unnamed(table, key.columns)
+                )
+        for foreign in table.foreign_keys:
+            if not foreign.enforced:
+                claim = f"{_spell(foreign.columns)} names a row of {foreign.parent}"
+                yield Premise(table.name, claim, _orphans(table, foreign, policy.tables[foreign.parent]))
+    for entity in dict.fromkeys(protection.entity for protection in policy.protections):
+        yield from _of_same_owner(Ownership(policy.tables, entity))
+
+
+def _of_same_owner(ownership: Ownership) -> Iterator[Premise]:
+    for table in ownership.schema.values():
+        paths = [path for key in table.same_owner if (path := _path(ownership, key))]
+        for a, b in combinations(paths, 2):
+            claim = f"{_spell(a[0].columns)} and {_spell(b[0].columns)} lead to the same {ownership.entity}"
+            yield Premise(table.name, claim, _disagreements(ownership, table, a, b))
+
+
+def _of_frequencies(policy: Policy) -> Iterator[Premise]:
+    for table in policy.tables.values():
+        for columns, rows in table.max_frequency.items():
+            implied = any(columns.issuperset(key.columns) for key in table.keys) or any(
+                fewer < columns and limit <= rows for fewer, limit in table.max_frequency.items()
+            )
+            if not implied:
+                names = sorted(columns)
+                claim = f"at most {rows:,} rows share one {_spell(names)}"
+                yield Premise(table.name, claim, _crowded(table, names, rows))
+
+
+def _crowded(table: Table, names: Sequence[str], limit: int) -> Select:
+    """The values that too many rows share. Neither a key nor a frequency bounds NULL."""
+    rows, size = scan(table), Column("rows", INT8)
+    columns = _columns(rows, names)
+    groups = Aggregate(where(rows, map(not_null, columns)), columns, ((size, _COUNT),))
+    crowded = Filter(groups, predicate(">", size, constant(limit, INT8)))
+    return _summary(crowded, _COUNT, AggregateCall("max", (size,), INT8))
+
+
+def _unnamed(table: Table, names: Sequence[str]) -> Select:
+    rows = scan(table)
+    return _summary(Filter(rows, any_of(predicate("is null", c) for c in _columns(rows, names))), _COUNT)
+
+
+def _orphans(table: Table, key: ForeignKey, parent: Table) -> Select:
+    rows, parents = scan(table), scan(parent)
+    columns = _columns(rows, key.columns)
+    matches = all_equal(columns, _columns(parents, key.parent_columns))
+    return _summary(Join("anti", where(rows, map(not_null, columns)), parents, matches), _COUNT)
+
+
+def _path(ownership: Ownership, key: ForeignKey | None) -> list[ForeignKey]:
+    """The keys from this one to the entity. Empty if there is no one way, and then no bound assumes one."""
+    path = []
+    while key is not None and key.parent in ownership.tables:
+        path.append(key)
+        if key.parent == ownership.entity:
+            return path
+        key = ownership.step(key.parent)
+    return []
+
+
+def _disagreements(ownership: Ownership, table: Table, *paths: Sequence[ForeignKey]) -> Select:
+    rows = scan(table)
+    identity = paths[0][-1].parent_columns
+    joined: Relation = rows
+    owners = []
+    for path in paths:
+        child = rows
+        # A last key that holds the entity's identity spares the join to the entity's table.
+        direct = path[-1].parent_columns == identity
+        for key in path[:-1] if direct else path:
+            parent = scan(ownership.schema[key.parent])
+            matches = all_equal(_columns(child, key.columns), _columns(parent, key.parent_columns))
+            joined, child = Join("inner", joined, parent, matches), parent
+        owners.append(_columns(child, path[-1].columns if direct else identity))
+        if direct:
+            joined = where(joined, map(not_null, owners[-1]))
+    return _summary(Filter(joined, not_(all_equal(owners[0], owners[1], "is not distinct from"))), _COUNT)
+
+
+_COUNT = AggregateCall("count", (), INT8)
+
+
+def _summary(relation: Relation, *calls: AggregateCall) -> Select:
+    columns = tuple(Column(call.name, call.type) for call in calls)
+    return Select(Aggregate(relation, (), tuple(zip(columns, calls, strict=True))), columns)
+
+
+def _columns(rows: Scan, names: Iterable[str]) -> tuple[Column, ...]:
+    return tuple(map(rows.column, names))
+
+
+def _spell(columns: Sequence[str]) -> str:
+    return columns[0] if len(columns) == 1 else f"({', '.join(columns)})"
