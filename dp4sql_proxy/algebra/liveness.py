@@ -16,6 +16,11 @@ def live_columns(relation: Relation, wanted: Iterable[Column]) -> frozenset[Colu
     return frozenset(live)
 
 
+def needed_below(relation: Relation, needed: Set[Column]) -> frozenset[Column]:
+    """What the operator's inputs must supply, for it to give the columns that are needed of it."""
+    return reads(*expressions(_trimmed(relation, needed))) | needed
+
+
 def prune(relation: Relation, wanted: Iterable[Column]) -> Relation:
     """Drops the computed columns that nothing reads."""
     live = live_columns(relation, wanted)

@@ -32,7 +32,7 @@ from dp4sql_proxy.algebra.ir import (
     WindowCall,
 )
 from dp4sql_proxy.algebra.scalar_printing import print_expr
-from dp4sql_proxy.algebra.walk import columns_of, expressions, reads
+from dp4sql_proxy.algebra.walk import columns_of, expressions, reads, selected
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.policy.types import quote_name
 
@@ -60,8 +60,7 @@ class Printer:
         self._given: dict[str, Given] = {}
 
     def statement(self, select: Select) -> Printed:
-        needed = reads(*select.columns, *(key.expr for key in select.order))
-        source = self.source(select.relation, needed)
+        source = self.source(select.relation, selected(select))
         # The outputs get names of their own, or ORDER BY would find a repeated column ambiguous.
         outputs = ", ".join(f"{self.expr(column)} AS o{i}" for i, column in enumerate(select.columns))
         sql = f"SELECT {outputs} FROM {source}{self.order(select.order)}"
@@ -119,9 +118,10 @@ class Printer:
     def values(
         self, outputs: Sequence[Column], columns: Sequence[Column], rows: Sequence[Sequence[Expr]]
     ) -> str:
-        padded = rows or [[Constant(None, column.type) for column in columns]]
+        kept = [[value for c, value in zip(columns, row, strict=True) if c in outputs] for row in rows]
+        padded = kept or [[Constant(None, column.type) for column in outputs]]
         listed = ", ".join(f"({self.exprs(row) or 1})" for row in padded)
-        source = f"(VALUES {listed}) AS t ({self.exprs(columns) or 'unused'})"
+        source = f"(VALUES {listed}) AS t ({self.exprs(outputs) or 'unused'})"
         return self.select(outputs, {}, source if rows else f"{source} WHERE false")
 
     def series(self, outputs: Sequence[Column], series: Series) -> str:

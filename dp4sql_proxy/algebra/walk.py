@@ -18,6 +18,7 @@ from dp4sql_proxy.algebra.ir import (
     Limit,
     Relation,
     Scan,
+    Select,
     Series,
     SortKey,
     Union,
@@ -60,6 +61,11 @@ def subexpressions(*exprs: Expr) -> Iterator[Expr]:
 
 def reads(*exprs: Expr) -> frozenset[Column]:
     return frozenset(expr for expr in subexpressions(*exprs) if isinstance(expr, Column))
+
+
+def selected(select: Select) -> frozenset[Column]:
+    """The columns that a statement reads of its relation."""
+    return reads(*select.columns, *(key.expr for key in select.order))
 
 
 def in_order(columns: Iterable[Column]) -> tuple[Column, ...]:

@@ -1,0 +1,63 @@
+"""The last step before SQL is printed: no stored value may make a statement raise, or show in its spelling."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from dp4sql_proxy.algebra.build import constant
+from dp4sql_proxy.algebra.ir import Aggregate, Call, Column, Expr, Extend, Relation, Select, Window
+from dp4sql_proxy.algebra.liveness import prune
+from dp4sql_proxy.algebra.walk import map_expressions, map_inputs, map_operands, map_order, selected
+from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.planner.guards import canonical, guard, guard_call, is_allowed
+
+
+@lru_cache(maxsize=1024)
+def harden(select: Select) -> Select:
+    """For the backing database. Raises Unsupported if anything lies outside the allow-list."""
+    relation = _harden(prune(select.relation, selected(select)))
+    return Select(relation, select.columns, map_order(select.order, guard))
+
+
+def can_harden(select: Select) -> bool:
+    try:
+        harden(select)
+    except Unsupported:
+        return False
+    return True
+
+
+def soften(select: Select) -> Select:
+    """For the mirror, where an error leaks nothing. But a noisy zero should not cost an analyst the answer."""
+
+    def visit(relation: Relation) -> Relation:
+        return map_expressions(map_inputs(relation, visit), _guard_where_possible)
+
+    return Select(visit(select.relation), select.columns, map_order(select.order, _guard_where_possible))
+
+
+def _harden(relation: Relation) -> Relation:
+    match relation := map_expressions(map_inputs(relation, _harden), guard):
+        case Window(source, windows):
+            return Window(source, tuple((c, replace(w, function=guard_call(w.function))) for c, w in windows))
+        case Aggregate(source, keys, calls):
+            calls = tuple((column, guard_call(call)) for column, call in calls)
+            # Of equal keys such as 1.0 and 1.00, the database would show whichever it met first.
+            spelt = {key: Column(key.name, key.type) for key in keys if canonical(key) != key}
+            if not spelt:
+                return Aggregate(source, keys, calls)
+            source = Extend(source, tuple((new, canonical(key)) for key, new in spelt.items()))
+            return Extend(
+                Aggregate(source, tuple(spelt.get(key, key) for key in keys), calls), tuple(spelt.items())
+            )
+    return relation
+
+
+def _guard_where_possible(expr: Expr) -> Expr:
+    if is_allowed(expr):
+        return guard(expr)
+    match expr := map_operands(expr, _guard_where_possible):
+        case Call("/", (dividend, divisor), type) if divisor.type.is_number:
+            return Call(
+                "/", (dividend, Call("nullif", (divisor, constant(0, divisor.type)), divisor.type)), type
+            )
+    return expr

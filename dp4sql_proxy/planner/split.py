@@ -1,0 +1,158 @@
+"""Splits a query: each aggregation over private rows is released, and what is left reads only public facts."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from dp4sql_proxy.algebra.build import all_of, constant, not_null, predicate
+from dp4sql_proxy.algebra.ir import (
+    Aggregate,
+    AggregateCall,
+    Column,
+    Expr,
+    Extend,
+    Filter,
+    Join,
+    Limit,
+    Relation,
+    Scan,
+    Select,
+    Window,
+)
+from dp4sql_proxy.algebra.liveness import needed_below
+from dp4sql_proxy.algebra.nullability import required
+from dp4sql_proxy.algebra.nulls import never_null
+from dp4sql_proxy.algebra.walk import map_inputs, nodes, reads
+from dp4sql_proxy.errors import Unsupported, WouldReveal
+from dp4sql_proxy.inference.facts import Columns, join_equalities
+from dp4sql_proxy.inference.rules import effects, is_public
+from dp4sql_proxy.planner.hardening import can_harden
+from dp4sql_proxy.planner.steps import Steps
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.types import INT8
+
+_COUNT = AggregateCall("count", (), INT8)
+
+
+class Empties(Enum):
+    """What to do with a group of the public set that seems to hold no row. PostgreSQL would not return it."""
+
+    KEEP = auto()  # it is only shown
+    DROP_IF_KNOWN = auto()  # it could take a real group's place under a LIMIT
+    DROP = auto()  # it would change other values, so a count is measured if need be
+
+
+@dataclass(frozen=True, slots=True)
+class Splitter:
+    policy: Policy
+    steps: Steps
+
+    def public(self, relation: Relation, needed: Columns, empties: Empties = Empties.KEEP) -> Relation:
+        """The relation, with released values in place of all that is private in it."""
+        if is_public(relation, needed, self.policy):
+            return relation
+        below = needed_below(relation, needed)
+        match relation:
+            case Scan():
+                raise _raw_rows(relation, needed, self.policy)
+            case Aggregate():
+                return self._aggregate(relation, needed, empties)
+            case Join(kind, left, right):
+                left = self.public(left, below, empties if kind == "inner" else Empties.DROP)
+                right = _narrowed(right, relation, left) if kind != "full" else right
+                right = self.public(right, below, empties if kind == "inner" else Empties.DROP)
+                return replace(relation, left=left, right=right)
+            case Window():
+                empties = Empties.DROP
+            case Limit() if empties is Empties.KEEP:
+                empties = Empties.DROP_IF_KNOWN
+        return map_inputs(relation, lambda source: self.public(source, below, empties))
+
+    def _aggregate(self, aggregate: Aggregate, needed: Columns, empties: Empties) -> Relation:
+        names = {call.name for _, call in aggregate.calls}
+        # Sums of groups are not changed by empty ones.
+        inner_empties = empties if names == {"sum"} and empties is Empties.KEEP else Empties.DROP
+
+        def inner_first() -> Aggregate:
+            below = needed_below(aggregate, needed)
+            return replace(aggregate, input=self._across_entities(aggregate.input, below, inner_empties))
+
+        if names - {"count"} and any(isinstance(n, Aggregate) and n.calls for n in nodes(aggregate.input)):
+            # A total or a maximum of other groups' values follows from those, and then agrees with them.
+            try:
+                if is_public(derived := inner_first(), needed, self.policy):
+                    return derived
+            except (WouldReveal, Unsupported):
+                pass
+        try:
+            return self._release(aggregate, empties)
+        except (WouldReveal, Unsupported):
+            if (rest := inner_first()).input is aggregate.input:
+                raise
+        return rest if is_public(rest, needed, self.policy) else self._release(rest, empties)
+
+    def _across_entities(self, relation: Relation, needed: Columns, empties: Empties) -> Relation:
+        """Releases the inner aggregations that mix entities. Those within one entity stay exact."""
+        felt = [found for found in effects(relation, needed, self.policy).values() if found.action.on(needed)]
+        if not felt:
+            return relation
+        if isinstance(relation, Aggregate) and not all(any(a.is_firm for a in e.anchors) for e in felt):
+            return self._aggregate(relation, needed, empties)
+        below = needed_below(relation, needed)
+        empties = empties if isinstance(relation, Extend) else Empties.DROP
+        return map_inputs(relation, lambda source: self._across_entities(source, below, empties))
+
+    def _release(self, aggregate: Aggregate, empties: Empties) -> Relation:
+        if not aggregate.keys or not aggregate.calls or empties is Empties.KEEP:
+            return self.steps.release(aggregate)
+        if support := _support(aggregate, required(aggregate.input, self.policy)):
+            return Filter(self.steps.release(aggregate), support)
+        if empties is Empties.DROP_IF_KNOWN:
+            return self.steps.release(aggregate)
+        count = Column("count", INT8)
+        counted = self.steps.release(replace(aggregate, calls=(*aggregate.calls, (count, _COUNT))), unasked=1)
+        return Filter(counted, predicate(">", count, constant(0, INT8)))
+
+
+def _support(aggregate: Aggregate, present: Columns) -> Expr | None:
+    """A test of whether a group has rows, from the aggregates that it has anyway."""
+    total = [
+        (c, call)
+        for c, call in aggregate.calls
+        if not call.filter and all(never_null(a, present) for a in call.args)
+    ]
+    tests = [predicate(">", column, constant(0, INT8)) for column, call in total if call.name == "count"]
+    tests += [not_null(column) for column, call in total if call.name == "avg"]
+    return tests[0] if tests else None
+
+
+def _narrowed(side: Relation, join: Join, public: Relation) -> Relation:
+    """The join's right side, aggregating only the groups that its filtered, public left side will meet."""
+    match side:
+        case Filter(source) | Extend(source):
+            return replace(side, input=_narrowed(source, join, public))
+        case Aggregate(source, keys):
+            on = [e for e in join_equalities(join) if e.right in keys and not e.null_safe]
+            selective = any(isinstance(node, Filter | Limit) for node in nodes(public))
+            if on and selective and can_harden(Select(public, tuple(reads(*(e.left for e in on))))):
+                matches = all_of(predicate("=", e.right, e.left) for e in on)
+                return replace(side, input=Join("semi", source, public, matches))
+    return side
+
+
+def _raw_rows(scan: Scan, needed: Columns, policy: Policy) -> WouldReveal:
+    labels = [protection.label(scan.table) for protection in policy.protections]
+    example = (
+        f"Ask for an aggregate instead, such as SELECT count(*) FROM {scan.table}, with GROUP BY if you like."
+    )
+    if any(label.kind == "DEL" for label in labels):
+        return WouldReveal(
+            f'the query would reveal individual rows of "{scan.table}", which are private', example
+        )
+    private = {name for label in labels for name in label.columns}
+    exposed = [column.name for column in policy.tables[scan.table].exposed_columns]
+    shown = ", ".join(name for name in exposed if name in private and scan.column(name) in needed)
+    public = ", ".join(name for name in exposed if name not in private) or "none"
+    return WouldReveal(
+        f'the query would reveal individual values of "{scan.table}" ({shown}), which are private',
+        f"{example} Its public columns can be read exactly: {public}.",
+    )
