@@ -1,0 +1,60 @@
+"""What a query's conditions say about its keys."""
+
+from collections.abc import Iterable, Set
+
+from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, any_of, not_
+from dp4sql_proxy.algebra.equalities import equalities, uncast
+from dp4sql_proxy.algebra.ir import Call, Column, Constant, Expr
+from dp4sql_proxy.algebra.walk import reads
+
+
+def equal_classes(conditions: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
+    """For each expression that is equated with another, all those that it equals, itself among them."""
+    classes: dict[Expr, tuple[Expr, ...]] = {}
+    for equality in equalities(all_of(conditions)):
+        sides = (equality.left, equality.right)
+        if not equality.null_safe and all(map(reads, sides)):
+            same = tuple(dict.fromkeys(member for side in sides for member in classes.get(side, (side,))))
+            classes |= dict.fromkeys(same, same)
+    return classes
+
+
+def listed_values(condition: Expr, expr: Expr) -> list[Expr] | None:
+    """Constants, one of which the expression equals wherever the condition holds."""
+    match condition:
+        case Call("and", parts):
+            lists = (listed_values(part, expr) for part in parts)
+            return min((values for values in lists if values is not None), key=len, default=None)
+        case Call("or", parts):
+            every = [listed_values(part, expr) for part in parts]
+            return None if None in every else [value for values in every for value in values or ()]
+        case Call("is null", (operand,)) if uncast(operand) == expr:
+            return [Constant(None, expr.type)]
+        case Call("=" | "is not distinct from", (value, operand)) if uncast(operand) == expr:
+            return _constants(expr, [value])
+        case Call("=" | "is not distinct from" | "in", (operand, *values)) if uncast(operand) == expr:
+            return _constants(expr, values)
+    return None
+
+
+def weakened(condition: Expr, columns: Set[Column], truth: bool = True) -> Expr:
+    """A condition on these columns alone that follows from the given one, or without `truth` implies it."""
+    if reads(condition) <= columns:
+        return condition
+    match condition:
+        case Call("and", parts):
+            kept = [weakened(part, columns, truth) for part in parts]
+            return FALSE if FALSE in kept else all_of(kept)
+        case Call("or", parts):
+            kept = [weakened(part, columns, truth) for part in parts]
+            return TRUE if TRUE in kept else any_of(part for part in kept if part != FALSE)
+        case Call("not", (operand,)):
+            inner = weakened(operand, columns, not truth)
+            return TRUE if inner == FALSE else FALSE if inner == TRUE else not_(inner)
+    return TRUE if truth else FALSE
+
+
+def _constants(expr: Expr, values: list[Expr]) -> list[Expr] | None:
+    # As the clocks go forward two timestamps equal one timestamptz, and its cast gives only one of them.
+    is_ambiguous = any((expr.type.name, value.type.name) == ("timestamp", "timestamptz") for value in values)
+    return None if reads(*values) or is_ambiguous else values
