@@ -60,7 +60,7 @@ def is_correlated(inner: Relation, outer: Relation) -> bool:
 def dependent_join(
     kind: JoinKind, outer: Relation, inner: Relation, condition: Expr, wanted: Iterable[Column] = ()
 ) -> Relation:
-    """The join of each outer row with what `inner` gives for it. Of inner's columns, `wanted` stay visible."""
+    """Joins each outer row with what `inner` gives for it. Of inner's columns, `wanted` stay visible."""
     if not is_correlated(inner, outer):
         return Join(kind, outer, inner, condition)
     inner, renamed = fresh(inner)

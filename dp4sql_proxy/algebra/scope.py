@@ -53,11 +53,11 @@ def renamed(columns: Named, alias: exp.Expr | None) -> Named:
 
 
 def only(node: exp.Expr, *known: str) -> None:
-    """The allow-list of a node's arguments: sqlglot's tree may hold clauses that we would otherwise ignore."""
+    """The allow-list of a node's arguments: a tree may hold clauses that we would otherwise ignore."""
     for name, value in node.args.items():
         if value and name not in known:
             raise Unsupported(
-                f"{name.strip('_').upper()} in {node.key.upper()} is not supported in a query on protected data",
+                f"{name.strip('_').upper()} in {node.key.upper()} is not supported on protected data",
                 "Leave it out.",
             )
 

@@ -54,7 +54,7 @@ def combine(
 
 
 def common_type(a: SqlType, b: SqlType) -> SqlType:
-    """The type that PostgreSQL gives a column which holds values of both. It has checked that there is one."""
+    """The type that PostgreSQL gives a column with values of both. It has checked that there is one."""
     if a == b:
         return a
     if (a.schema, a.name) == (b.schema, b.name):

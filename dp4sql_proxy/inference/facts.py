@@ -77,7 +77,7 @@ class Facts:
     not_null: Columns = NO_COLUMNS
 
     def frequency(self, columns: Iterable[Column], without_null: Iterable[Column] = ()) -> Count:
-        """mf: the most rows that share one value of the columns, among rows with no NULL in `without_null`."""
+        """mf: the most rows that share one value of the columns, of those with no NULL in `without_null`."""
         shared = self.determined_by(columns)
         present = self.not_null.union(*map(self.equal_to, without_null))
         bounds = (

@@ -28,7 +28,9 @@ def aggregate(relation: Aggregate, source: Effect, context: Context) -> Effect:
     covered = frozenset(filter(None, map(kept, source.covered)) if all_counted else ())
     naming = [a for a in anchors if not a.padded and known.determined_by(a.columns) >= keys]
     emptied = any(a.reference in gone and a.columns <= known.not_null for a in naming)
-    return Effect(Action.of(_touched(felt, keys, calls, naming, emptied, context)), anchors, covered, gone)
+    # A row that moves to another owner changes the aggregates of a group that was never the entity's.
+    staying = frozenset(anchor for anchor in anchors if not (calls and anchor.moves))
+    return Effect(Action.of(_touched(felt, keys, calls, naming, emptied, context)), staying, covered, gone)
 
 
 def _recomputed(changes: Iterable[Change], calls: dict[Column, Columns]) -> Columns:

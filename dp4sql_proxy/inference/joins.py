@@ -89,7 +89,7 @@ def outer(left: Side, right: Side) -> Action:
         if change.kind is Kind.REP and not change.alters(right.tested):
             changes.append(replace(change, rows=rows))
         else:
-            # A pair that is lost vanishes or turns into a padded row, and one that is gained does the reverse.
+            # A lost pair vanishes or turns into a padded row, and a gained one does the reverse.
             # A left row with at most one match always gives exactly one row.
             kind = Kind.REP if left.meets <= 1 else Kind.ANY
             changes.append(Change(kind, times(rows, 2 if change.alters(right.keys) else 1), right.columns))
@@ -128,8 +128,8 @@ def carried(
 ) -> Iterator[Change]:
     """One side's changes, as rows of the join. `beneath` is what happens to their partners meanwhile."""
     meets = max(side.meets, 1) if keeps_unmatched else side.meets
-    partners_swap = any(c.kind in (Kind.ADD, Kind.DEL) or c.alters(other.keys) for c in beneath)
-    partners_flip = any(c.kind is Kind.ANY or c.alters(other.tested) for c in beneath)
+    partners_swap = any(c.kind is not Kind.REP or c.alters(other.keys) for c in beneath)
+    partners_flip = any(change.alters(other.tested) for change in beneath)
     for change in side.effect.action:
         rows, columns = times(change.rows, meets), change.columns | beneath.columns
         swaps = partners_swap or change.alters(side.keys)
@@ -167,7 +167,7 @@ def _links(left: Side, right: Side, on: tuple[Equality, ...]) -> list[tuple[Anch
 
 
 def _guest_links(left: Side, right: Side) -> list[tuple[Anchor, Anchor]]:
-    """Links that also pair each guest with all the others, so that only they still tell whose change it is."""
+    """Links that also pair each guest with the others. Only they still tell whose change it is."""
     return [(a, b) for a, b in _links(left, right, left.on) if a.is_firm and b.is_firm]
 
 

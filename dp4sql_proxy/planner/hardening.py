@@ -1,4 +1,4 @@
-"""The last step before SQL is printed: no stored value may make a statement raise, or show in its spelling."""
+"""The last step before SQL is printed: no stored value may raise an error, or show its spelling."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -27,7 +27,7 @@ def can_harden(select: Select) -> bool:
 
 
 def soften(select: Select) -> Select:
-    """For the mirror, where an error leaks nothing. But a noisy zero should not cost an analyst the answer."""
+    """For the mirror, where an error leaks nothing, but a noisy zero should not spoil the answer."""
 
     def visit(relation: Relation) -> Relation:
         return map_expressions(map_inputs(relation, visit), _guard_where_possible)

@@ -136,7 +136,7 @@ def _path(relation: Relation, context: Context) -> tuple[Relation, list[Referenc
 def _verified(
     traced: _Traced, joined: Relation, references: list[Reference], read: Columns, first: Context
 ) -> _Traced | None:
-    """Infers every protection's effect on the rows *with* their path, since that may move under any of them."""
+    """Infers each protection's effect on the rows *with* their path, which any of them may move."""
     read = read.union(*(reference.columns for reference in references))
     gone, shared = {}, []
     for context in contexts(joined, read, first.policy):

@@ -63,7 +63,7 @@ def _plan(query: Query, policy: Policy, settings: Settings) -> Plan:
     if query.resolved.impure:
         raise Unsupported(
             f"{min(query.resolved.impure)} cannot be used in a query on an exposed table",
-            "Its result depends on the server or the session. Select it in a query of its own, and use the value.",
+            "It depends on the server or the session. Select it in a query of its own, and use the value.",
         )
     if _runs_as_written(query, policy):
         return Plan(streamed=query)

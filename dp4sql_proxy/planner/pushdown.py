@@ -130,7 +130,7 @@ def _renamed_right(join: Join) -> tuple[Relation, Expr]:
 
 def _inner_joins(join: Join, conditions: Sequence[Expr], policy: Policy) -> Relation:
     """Joins each table as soon as a key leads to it, so that no cross product loosens a bound."""
-    pending, tables, stack = list(conditions), [], list[Relation]([join])
+    pending, tables, stack = list(conditions), list[Relation](), list[Relation]([join])
     while stack:
         match stack.pop():
             case Join("inner", left, right, condition):
@@ -139,8 +139,8 @@ def _inner_joins(join: Join, conditions: Sequence[Expr], policy: Policy) -> Rela
             case Filter(source, condition):
                 stack.append(source)
                 pending += conjuncts(_simplified(condition))
-            case table:
-                tables.append(table)
+            case other:
+                tables.append(other)
     if len(tables) > MAX_JOINED:
         raise LimitExceeded(
             f"the query joins more than {MAX_JOINED} tables", "Split it into simpler queries."

@@ -1,4 +1,4 @@
-"""Splits a query: each aggregation over private rows is released, and what is left reads only public facts."""
+"""Splits a query: each aggregation over private rows is released, and the rest reads public facts."""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -120,7 +120,9 @@ def _support(aggregate: Aggregate, present: Columns) -> Expr | None:
         for c, call in aggregate.calls
         if not call.filter and all(never_null(a, present) for a in call.args)
     ]
-    tests = [predicate(">", column, constant(0, INT8)) for column, call in total if call.name == "count"]
+    tests: list[Expr] = [
+        predicate(">", column, constant(0, INT8)) for column, call in total if call.name == "count"
+    ]
     tests += [not_null(column) for column, call in total if call.name == "avg"]
     return tests[0] if tests else None
 

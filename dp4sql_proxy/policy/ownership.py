@@ -66,16 +66,17 @@ class Ownership:
     def _owners(self, table: TableName) -> tuple[tuple[ForeignKey, ...], ...]:
         """The owning keys, in classes. The keys of one class must lead to the same entity."""
         classes: list[tuple[ForeignKey, ...]] = []
-        for key in self.keys(table):
-            alike = [keys for keys in classes if any(self._agree(table, key, other) for other in keys)]
+        for key in sorted(self.keys(table), key=lambda key: not self.is_required(table, key)):
+            # A key that may be NULL vouches for no other, so it can join a class but never link two.
+            alike = [
+                c
+                for c in classes
+                if any(self.is_required(table, k) and self._agree(table, key, k) for k in c)
+            ]
+            alike = alike if self.is_required(table, key) else alike[:1]
             classes = [keys for keys in classes if keys not in alike]
             classes.append((*(other for keys in alike for other in keys), key))
-        # Where each key of a class may be NULL, none of them speaks for the rest.
-        return tuple(
-            part
-            for keys in classes
-            for part in ([keys] if self._deciding(table, keys) else [(key,) for key in keys])
-        )
+        return tuple(classes)
 
     def _agree(self, table: TableName, a: ForeignKey, b: ForeignKey) -> bool:
         declared = self.schema[table].same_owner

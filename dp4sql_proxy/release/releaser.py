@@ -1,4 +1,4 @@
-"""From a query to its answer: plan, replay, premises, charge, measure, noise. There is no other way to the data."""
+"""The only way from a query to its answer: plan, replay, premises, charge, measure, noise."""
 
 import asyncio
 import hashlib
@@ -91,7 +91,7 @@ class Releaser:
                         step.estimator.uses_frequencies for step in unpaid
                     )
                     await self._premises.check(snapshot, frequencies)
-                # Public rows come first where they can, so that a query refused for their number costs nothing.
+                # Public rows come first where they can, so that a refusal for their number is free.
                 public = [
                     *((_groups_of(s), s.measurement.groups) for s in unpaid if s.measurement.groups),
                     *plan.lookups,
