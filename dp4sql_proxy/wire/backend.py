@@ -54,7 +54,9 @@ def command_complete(tag: str) -> bytes:
     return frame(b"C", tag.encode() + b"\0")
 
 
-def report(severity: str, sqlstate: str, message: str, hint: str | None = None, codec: str = "utf-8") -> bytes:
+def report(
+    severity: str, sqlstate: str, message: str, hint: str | None = None, codec: str = "utf-8"
+) -> bytes:
     """A NoticeResponse or an ErrorResponse. Characters that the client's encoding lacks are escaped."""
     texts = {b"S": severity, b"V": severity, b"C": sqlstate, b"M": message, b"H": hint}
     fields = {

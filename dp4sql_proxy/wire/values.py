@@ -9,13 +9,24 @@ from dp4sql_proxy.wire.framing import UINT16, frame
 
 # PostgreSQL's encodings under Python's names. SQL_ASCII means no conversion, and the mirror is UTF-8.
 _CODECS = {
-    **{"UTF8": "utf-8", "SQL_ASCII": "utf-8", "KOI8R": "koi8_r", "KOI8U": "koi8_u"},
+    "UTF8": "utf-8",
+    "SQL_ASCII": "utf-8",
+    "KOI8R": "koi8_r",
+    "KOI8U": "koi8_u",
     **{f"LATIN{n}": f"latin{n}" for n in range(1, 11)},
     **{f"ISO_8859_{n}": f"iso8859_{n}" for n in range(5, 9)},
     **{f"WIN{n}": f"cp{n}" for n in (866, 874, *range(1250, 1259))},
-    **{"EUC_CN": "gb2312", "EUC_JP": "euc_jp", "EUC_JIS_2004": "euc_jis_2004", "EUC_KR": "euc_kr"},
-    **{"SJIS": "cp932", "SHIFT_JIS_2004": "shift_jis_2004", "UHC": "cp949", "JOHAB": "johab"},
-    **{"BIG5": "big5", "GBK": "gbk", "GB18030": "gb18030"},
+    "EUC_CN": "gb2312",
+    "EUC_JP": "euc_jp",
+    "EUC_JIS_2004": "euc_jis_2004",
+    "EUC_KR": "euc_kr",
+    "SJIS": "cp932",
+    "SHIFT_JIS_2004": "shift_jis_2004",
+    "UHC": "cp949",
+    "JOHAB": "johab",
+    "BIG5": "big5",
+    "GBK": "gbk",
+    "GB18030": "gb18030",
 }
 
 
@@ -26,13 +37,14 @@ def codec_of(encoding: str) -> str:
 
 def array_literal(cells: Iterable[str | None]) -> str:
     quoted = (
-        "NULL" if cell is None else '"' + cell.replace("\\", "\\\\").replace('"', '\\"') + '"' for cell in cells
+        "NULL" if cell is None else '"' + cell.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        for cell in cells
     )
     return "{" + ",".join(quoted) + "}"
 
 
 def data_rows(rows: Sequence[Sequence[str | None]], codec: str) -> bytes:
-    """DataRow messages in text format. Arrays do the work, since a loop over cells would be the bottleneck."""
+    """DataRow messages in text format. Arrays do the work, since a loop over cells is too slow."""
     if not rows or not rows[0]:
         return frame(b"D", UINT16.pack(0)) * len(rows)
     cells = list(chain.from_iterable(rows))
@@ -48,7 +60,9 @@ def data_rows(rows: Sequence[Sequence[str | None]], codec: str) -> bytes:
 
     # The framing of each row, as if its cells were empty: type, length, cell count, and each cell's length.
     count, width = len(rows), len(rows[0])
-    framing = np.empty(count, [("type", "S1"), ("length", ">i4"), ("width", ">u2"), ("sizes", ">i4", (width,))])
+    framing = np.empty(
+        count, [("type", "S1"), ("length", ">i4"), ("width", ">u2"), ("sizes", ">i4", (width,))]
+    )
     framing["type"], framing["width"], framing["sizes"] = b"D", width, stated.reshape(count, width)
     framing["length"] = sizes.reshape(count, width).sum(axis=1) + 6 + 4 * width
 

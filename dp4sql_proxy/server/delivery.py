@@ -1,0 +1,96 @@
+"""Sends an answer's rows in the client's formats, no faster than the client reads them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.release.answer import TextRow
+from dp4sql_proxy.server.feed import Feed
+from dp4sql_proxy.server.interrupt import Interrupt
+from dp4sql_proxy.server.link import Link, Reply
+from dp4sql_proxy.server.probe import Probe
+from dp4sql_proxy.server.settings import has_standard_output, statement_timeout
+from dp4sql_proxy.server.substitute import TEXT_ARRAY_OID, Substitute
+from dp4sql_proxy.wire import backend
+from dp4sql_proxy.wire.framing import INT16, frame
+from dp4sql_proxy.wire.frontend import BINARY
+from dp4sql_proxy.wire.values import data_rows
+
+_BINARY_COPY_HEADER_BYTES = 19
+_BINARY_COPY_TRAILER = INT16.pack(-1)
+
+
+def prepare_substitute(link: Link, substitute: Substitute, head: str = "") -> tuple[bytes, ...]:
+    """Parses it as the proxy's own statement, and returns the values to bind."""
+    values = tuple(array.encode(link.codec) for array in substitute.arrays)
+    link.prepare(f"{head} {substitute.sql}".encode(link.codec), (TEXT_ARRAY_OID,) * len(values))
+    return values
+
+
+def copy_statement(link: Link, substitute: Substitute, tail: str) -> bytes:
+    return f"COPY ({substitute.inlined()}) {tail}".encode(link.codec)
+
+
+class Delivery:
+    def __init__(self, link: Link, probe: Probe, interrupt: Interrupt) -> None:
+        self._link, self._probe, self._interrupt = link, probe, interrupt
+
+    async def rows(self, feed: Feed, count: int | None, formats: Sequence[int] | None) -> int:
+        """Sends up to `count` rows, or skips them if `formats` is None. Returns how many there were."""
+        link = self._link
+        settings = await self._probe.settings()
+        self._interrupt.limit(statement_timeout(settings))
+        binary = formats is not None and BINARY in formats
+        if binary and not feed.shape.has_binary_form:
+            raise Unsupported(
+                "a row value cannot be sent in binary format", "Cast it to text, or use to_json."
+            )
+        as_printed = not binary and has_standard_output(settings) and settings["TimeZone"] == feed.time_zone
+        sent = 0
+        while sent != count and (rows := await self._take(feed, None if count is None else count - sent)):
+            sent += len(rows)
+            if formats is None:
+                continue
+            if as_printed:
+                link.client.send(data_rows(rows, link.codec))
+            else:
+                link.bind(prepare_substitute(link, feed.shape.holding(rows)), (), tuple(formats))
+                link.release()
+                link.execute(hide=b"C")
+                await link.check()
+            if link.client.full:
+                await link.client.flush()
+        return sent
+
+    async def copy(self, feed: Feed, tail: str) -> None:
+        """The mirror copies each chunk in turn. The client gets one header and one trailer for them all."""
+        link, client = self._link, self._link.client
+        self._interrupt.limit(statement_timeout(await self._probe.settings()))
+        sent, binary = 0, False
+        while (rows := await self._take(feed, None)) or not sent:
+            reply = link.run(copy_statement(link, feed.shape.holding(rows), tail))
+            await link.check()
+            response = reply.find(b"H") or b""
+            binary = response[5] == BINARY
+            if not sent:
+                client.send(response)
+            client.send(b"".join(_copied(reply, len(rows), binary, with_header=not sent)))
+            await client.flush()
+            if not rows:
+                break
+            sent += len(rows)
+        if binary:
+            client.send(frame(b"d", _BINARY_COPY_TRAILER))
+        client.send(backend.COPY_DONE + backend.command_complete(f"COPY {sent}"))
+
+    async def _take(self, feed: Feed, count: int | None) -> Sequence[TextRow]:
+        return await self._interrupt.run(partial(feed.take, count))
+
+
+def _copied(reply: Reply, rows: int, binary: bool, with_header: bool) -> list[bytes]:
+    """COPY sends a message for each row. A text header has its own, and a binary one shares the first."""
+    messages = [message for message in reply.kept if message.startswith(b"d")]
+    if not binary:
+        return messages if with_header else messages[-rows:]
+    first = messages[0][5:] if rows else messages[0][5:].removesuffix(_BINARY_COPY_TRAILER)
+    return [frame(b"d", first if with_header else first[_BINARY_COPY_HEADER_BYTES:]), *messages[1:-1]]

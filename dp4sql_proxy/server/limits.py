@@ -1,0 +1,34 @@
+"""The server's limits. docs/clients.md states each of them; the policy sets a statement's run time."""
+
+KIB, MIB = 1 << 10, 1 << 20
+
+CONNECTIONS = 500
+ANALYST_CONNECTIONS = 250
+PENDING_LOGINS = 1000
+
+LOGIN_MESSAGE_BYTES = 10_000
+MESSAGE_BYTES = 16 * MIB
+QUERY_BYTES = 1 * MIB
+ROW_BYTES = 64 * MIB  # of a row that passes through the mirror
+
+# For each connection.
+PREPARED_STATEMENTS = 5000
+PREPARED_BYTES = 16 * MIB
+PORTALS = 5000  # cursors too
+
+# A public result up to this size is read at once, which frees its connection and lets a cursor scroll.
+SMALL_RESULT_ROWS = 10_000
+SMALL_RESULT_CHARACTERS = 2 * MIB
+ANALYST_OPEN_RESULTS = 8  # read in part, and waiting for the client to ask for more
+
+LOGIN_SECONDS = 30
+IDLE_IN_TRANSACTION_SECONDS = 1800  # also between the messages of a pipeline
+UNREAD_SECONDS = 120  # for which a client may leave its results unread
+OVERRUN_SECONDS = 5  # past the policy's time-out, before the connection is ended
+DRAIN_SECONDS = 25  # for running statements to finish at shutdown
+ANALYST_CHECK_SECONDS = 2  # until a removed analyst's connections end
+
+FREE_LOGIN_FAILURES = 3
+FIRST_LOGIN_DELAY_SECONDS = 0.25  # doubles with each further failure
+MAX_LOGIN_DELAY_SECONDS = 8
+LOGIN_FAILURE_MEMORY_SECONDS = 900

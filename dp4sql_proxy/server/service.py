@@ -1,0 +1,41 @@
+"""What all sessions share."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dp4sql_proxy.ledger.ledger import Ledger
+from dp4sql_proxy.mirror.mirror import Mirror
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.schema import TableName
+from dp4sql_proxy.release.releaser import Releaser
+from dp4sql_proxy.server.feed import Feed
+from dp4sql_proxy.server.metrics import Metrics
+
+POLICY_CHANGED = ("57P01", "terminating connection because the privacy policy changed", "Connect again.")
+
+
+@dataclass(frozen=True)
+class Edition:
+    """A policy, and what was built from it. A reload replaces all of it at once."""
+
+    policy: Policy
+    mirror: Mirror
+    releaser: Releaser
+
+    @cached_property
+    def exposed(self) -> frozenset[TableName]:
+        return frozenset(name for name, table in self.policy.tables.items() if table.exposed)
+
+    @cached_property
+    def watched_names(self) -> frozenset[str]:
+        """A query that holds none of these goes straight to the mirror."""
+        return frozenset({"budget", *(table.name for table in self.exposed)})
+
+
+@dataclass
+class Service:
+    edition: Edition
+    ledger: Ledger
+    metrics: Metrics = field(default_factory=Metrics)
+    feeds: defaultdict[str, set[Feed]] = field(default_factory=lambda: defaultdict(set))  # open, by analyst
