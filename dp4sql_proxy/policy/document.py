@@ -42,7 +42,7 @@ class Document:
             for event in yaml.parse(text, yaml.CSafeLoader):
                 depth += isinstance(event, yaml.CollectionStartEvent)
                 depth -= isinstance(event, yaml.CollectionEndEvent)
-                if depth > MAX_DEPTH:
+                if depth > MAX_DEPTH and event.start_mark:
                     raise self._fault_at(event.start_mark.line + 1, _TOO_DEEP, _CHECK_NESTING)
             root: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
         except yaml.MarkedYAMLError as error:

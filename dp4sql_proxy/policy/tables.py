@@ -18,9 +18,7 @@ class AnnotatedSchema:
 
     def __init__(self, document: Document, schema: Schema, entries: Mapping[str, TableEntry]) -> None:
         self._document = document
-        self._names = {
-            spelling: name for name in schema for spelling in (name.sql, ".".join(name), str(name))
-        }
+        self._names = spellings(schema)
         self.tables = dict(schema)
         self.places = self.find_all((spelling, ("tables", spelling)) for spelling in entries)
         self.ignored_keys: dict[TableName, tuple[ForeignKey, ...]] = {}  # those in `not_owned_through`
@@ -37,9 +35,9 @@ class AnnotatedSchema:
             raise self._document.fault(place, f'the database has no table "{spelling}"', remedy)
         return self._names[spelling]
 
-    def find_all(self, spellings: Iterable[tuple[str, Place]]) -> dict[TableName, Place]:
+    def find_all(self, mentions: Iterable[tuple[str, Place]]) -> dict[TableName, Place]:
         found: dict[TableName, Place] = {}
-        for spelling, place in spellings:
+        for spelling, place in mentions:
             if (name := self.find(spelling, place)) in found:
                 raise self._document.fault(place, f"table {name} is repeated", "Keep one of the two.")
             found[name] = place
@@ -149,10 +147,10 @@ class AnnotatedSchema:
         return ForeignKey(columns, parent.name, parent_columns, enforced=False)
 
     def _named_keys(
-        self, table: Table, keys: list[ForeignKey], spellings: list[str], place: Place
+        self, table: Table, keys: list[ForeignKey], listed: list[str], place: Place
     ) -> tuple[ForeignKey, ...]:
         named: list[ForeignKey] = []
-        for index, spelling in enumerate(spellings):
+        for index, spelling in enumerate(listed):
             columns = self._column_list(table, spelling, (*place, index))
             if not (matches := [key for key in keys if set(key.columns) == set(columns)]):
                 known = "; ".join(spell(key.columns) for key in keys) or "none"
@@ -161,6 +159,11 @@ class AnnotatedSchema:
                 raise self._document.fault((*place, index), message, remedy)
             named += matches
         return tuple(dict.fromkeys(named))
+
+
+def spellings(schema: Schema) -> dict[str, TableName]:
+    """The ways to name each table. The quoted one serves names that hold a dot."""
+    return {spelling: name for name in schema for spelling in (".".join(name), str(name), name.sql)}
 
 
 def spell(columns: Iterable[str]) -> str:

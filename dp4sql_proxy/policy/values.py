@@ -38,6 +38,9 @@ def read_range(low: str, high: str, type: SqlType) -> tuple[Value, Value]:
     if not has_range(type):
         raise ValueError(f"a range needs a number, date, time or interval, not {type.sql}")
     ends: list[Any] = [_parse(low, type), _parse(high, type)]
+    if isinstance(ends[1], datetime) and len(high) <= len("2024-12-31"):  # a bare date takes in its whole day
+        tick = timedelta(microseconds=10 ** (6 - type.modifiers[0]) if type.modifiers else 1)
+        ends[1] += timedelta(days=1) - tick
     if ends[0] > ends[1]:
         raise ValueError(f"the range starts at {low}, after its end at {high}")
     # A range wider than the type says no more than the type does, and its ends could not be cast.

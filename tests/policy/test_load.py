@@ -269,6 +269,11 @@ MOOD = SqlType("mood", schema="public", labels=("sad", "happy"))
             "range: [2020-01-01, 2020-06-01 02:00+02]",
             (datetime(2020, 1, 1, tzinfo=UTC), datetime(2020, 6, 1, tzinfo=UTC)),
         ),
+        (
+            SqlType("timestamp", (0,)),
+            "range: [2020-01-01, 2020-12-31]",
+            (datetime(2020, 1, 1), datetime(2020, 12, 31, 23, 59, 59)),
+        ),
         (INTERVAL, "range: [0, 2 days 01:30]", (timedelta(), timedelta(days=2, minutes=90))),
     ],
 )

@@ -1,0 +1,3 @@
+from dp4sql_proxy.cli.main import main
+
+main()
