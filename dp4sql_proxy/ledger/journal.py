@@ -10,7 +10,7 @@ from dp4sql_proxy.errors import Refusal, Unavailable
 from dp4sql_proxy.ledger import audit
 from dp4sql_proxy.ledger.audit import Entry
 from dp4sql_proxy.ledger.books import Books, load_books, save_spending
-from dp4sql_proxy.ledger.store import Store, Transaction
+from dp4sql_proxy.ledger.store import Store, T, Transaction
 from dp4sql_proxy.ledger.tables import write_live
 from dp4sql_proxy.release.ports import Balance
 
@@ -34,6 +34,7 @@ class Journal:
         self._store = store
         self._charges: list[_Charge] = []
         self._free: list[Entry] = []
+        self._flushes: list[asyncio.Future[None]] = []
         self._writer: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -51,10 +52,10 @@ class Journal:
         self._start_after(LINGER_SECONDS)
 
     async def flush(self) -> None:
-        waiting = self._free[-1] if self._free else None
-        await asyncio.shield(self._start())
-        if any(entry is waiting for entry in self._free):
-            raise Unavailable("the audit trail cannot be written, so nothing can be released")
+        flushed = asyncio.get_running_loop().create_future()
+        self._flushes.append(flushed)
+        self._start()
+        await flushed
 
     async def close(self) -> None:
         with suppress(Unavailable):
@@ -62,10 +63,9 @@ class Journal:
         if self._timer:
             self._timer.cancel()
 
-    def _start(self) -> asyncio.Task[None]:
+    def _start(self) -> None:
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._drain())
-        return self._writer
 
     def _start_after(self, seconds: float) -> None:
         def ring() -> None:
@@ -75,24 +75,31 @@ class Journal:
         self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, ring)
 
     async def _drain(self) -> None:
-        while self._charges or self._free:
-            # A caller that has already gone is not charged. One that goes from here on is, in full.
-            charges = [charge for charge in self._charges if not charge.settled.done()]
-            self._charges, free = [], self._free[:]
-            results: Sequence[Sequence[Balance] | Exception]
-            try:
-                results = await write_live(
-                    self._store, partial(_commit, free, charges), durable=bool(charges)
-                )
-                del self._free[: len(free)]
-                failed = False
-            except Exception as error:
-                results, failed = [error] * len(charges), True
-            for charge, result in zip(charges, results, strict=True):
-                _settle(charge, result)
-            if failed and not self._charges:
-                self._start_after(RETRY_SECONDS)
-                return
+        written = await self._write_group()
+        while self._charges or self._flushes:
+            written = await self._write_group()
+        if self._free:
+            self._start_after(LINGER_SECONDS if written else RETRY_SECONDS)
+
+    async def _write_group(self) -> bool:
+        # A caller that has already gone is not charged. One that goes from here on is, in full.
+        charges = [charge for charge in self._charges if not charge.settled.done()]
+        free, flushes = self._free[:], self._flushes
+        self._charges, self._flushes = [], []
+        results: Sequence[Sequence[Balance] | Exception] = []
+        failure = None
+        try:
+            if charges or free:
+                commit = partial(_commit, free, charges)
+                results = await write_live(self._store, commit, durable=bool(charges))
+            del self._free[: len(free)]
+        except Exception as error:
+            results, failure = [error] * len(charges), error
+        for charge, result in zip(charges, results, strict=True):
+            _settle(charge.settled, result)
+        for flushed in flushes:
+            _settle(flushed, failure)
+        return failure is None
 
 
 async def _commit(
@@ -125,10 +132,10 @@ def _apply(charge: _Charge, books: Books) -> Sequence[Balance]:
     return books.balances(charge.entry.analyst)
 
 
-def _settle(charge: _Charge, result: Sequence[Balance] | Exception) -> None:
-    if charge.settled.done():
+def _settle(future: asyncio.Future[T], result: T | Exception) -> None:
+    if future.done():
         return
     if isinstance(result, Exception):
-        charge.settled.set_exception(result)
+        future.set_exception(result)
     else:
-        charge.settled.set_result(result)
+        future.set_result(result)
