@@ -27,6 +27,9 @@ CREATE SCHEMA dp4sql;
 GRANT USAGE ON SCHEMA dp4sql TO PUBLIC;
 COMMENT ON SCHEMA dp4sql IS 'Differential privacy: the budget, and margins of error';
 
+CREATE DOMAIN dp4sql.as_text AS text;
+COMMENT ON DOMAIN dp4sql.as_text IS 'The text of a value whose stored type dp4sql does not analyse';
+
 CREATE FUNCTION dp4sql.margin(anyelement) RETURNS float8 STABLE LANGUAGE plpgsql AS $$
 BEGIN
     RAISE feature_not_supported USING
@@ -75,6 +78,8 @@ BEGIN
             -- Shared memory, storage and messages. Connection pools call pg_advisory_unlock_all.
             '^pg_(try_)?advisory_(xact_)?lock', '^lo_', '^lo(read|write)$',
             '^pg_notify$', '^pg_logical_emit_message$', '^pg_export_snapshot$',
+            -- The mirror holds only a placeholder for a cursor that the proxy streams.
+            '^cursor_to_xml',
             -- Other sessions.
             '^pg_stat_get_(activity$|backend_)', '^pg_lock_status$'])
     LOOP

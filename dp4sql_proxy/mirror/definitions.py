@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from dp4sql_proxy.algebra.build import constant
+from dp4sql_proxy.mirror import as_text
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import ForeignKey, Key, Table, TableColumn, Value
 from dp4sql_proxy.policy.types import quote_name, quote_text
@@ -24,7 +25,8 @@ def definitions(policy: Policy) -> str:
         *(statement for table in tables for statement in _table(table, policy)),
         # Keys come after all the tables, so that the name of an index cannot take that of a table.
         *(
-            f"ALTER TABLE {table.name.sql} ADD {'PRIMARY KEY' if key.primary else 'UNIQUE'} {_list(key.columns)}"
+            f"ALTER TABLE {table.name.sql} ADD {'PRIMARY KEY' if key.primary else 'UNIQUE'} "
+            f"{_list(key.columns)}"
             for table in tables
             for key in _shown_keys(table)
         ),
@@ -42,7 +44,8 @@ def definitions(policy: Policy) -> str:
 def _table(table: Table, policy: Policy) -> Iterator[str]:
     name = table.name.sql
     columns = (
-        f"{quote_name(c.name)} {c.type.sql}{'' if c.nullable else ' NOT NULL'}" for c in table.exposed_columns
+        f"{quote_name(c.name)} {as_text.DOMAIN if c.as_text else c.type.sql}{'' if c.nullable else ' NOT NULL'}"
+        for c in table.exposed_columns
     )
     yield f"CREATE TABLE {name} ({', '.join(columns)})"
     yield f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY"
@@ -83,8 +86,6 @@ def _column_notes(column: TableColumn, table: Table, policy: Policy) -> Iterator
         more = len(column.values) - _VALUES_SHOWN
         shown = ", ".join(map(text, column.values[:_VALUES_SHOWN]))
         yield f"values {shown}" + (f" and {more} more" if more > 0 else "")
-    if column.as_text:
-        yield "read as text"
 
 
 def _shown_keys(table: Table) -> list[Key]:

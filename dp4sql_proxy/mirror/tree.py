@@ -11,6 +11,7 @@ from typing import Self
 import asyncpg
 
 from dp4sql_proxy.algebra.query import Resolved
+from dp4sql_proxy.mirror import as_text
 from dp4sql_proxy.policy.schema import TableName
 
 # These are STABLE only because they read the time zone, a style of output or a type's definition, all of
@@ -66,6 +67,7 @@ class TreeReader:
     clock_functions: frozenset[int]
     impure_types: frozenset[int]
     row_types: frozenset[int]
+    as_text_oid: int
 
     @classmethod
     async def load(cls, connection: asyncpg.Connection) -> Self:
@@ -98,9 +100,11 @@ class TreeReader:
                 oid for oid, _, name, built_in, _ in types if built_in and _IMPURE_TYPE.fullmatch(name)
             ),
             row_types=frozenset(oid for oid, *_, is_row in types if is_row),
+            as_text_oid=next(oid for oid, sql, *_ in types if sql == as_text.DOMAIN),
         )
 
     def read(self, tree: str, sql: str, parameter_types: tuple[str, ...]) -> Resolved:
+        as_text.refuse_comparisons(tree, self.as_text_oid)
         functions = set(map(int, _FUNCTION.findall(tree)))
         values = set(map(int, _VALUE_FUNCTION.findall(tree)))
         impure = {

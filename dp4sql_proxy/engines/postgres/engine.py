@@ -31,6 +31,7 @@ from dp4sql_proxy.release.ports import GivenRows
 log = logging.getLogger(__name__)
 
 POOL_SIZE = 16
+_OLDEST_VERSION = 14
 _CONNECT_SECONDS = 10
 
 # Set in each transaction, so that neither the role's defaults nor a connection pooler can change an answer.
@@ -58,6 +59,11 @@ _VERSION = """
     SELECT CASE WHEN NOT pg_is_in_recovery() OR pg_snapshot_xmin(s) = pg_snapshot_xmax(s)
                 THEN extract(epoch FROM pg_postmaster_start_time()) || ' ' || s END
     FROM pg_current_snapshot() s
+"""
+
+_DATABASE = """
+    SELECT to_json(d), current_setting('server_version_num')::int / 10000, current_setting('server_encoding')
+    FROM pg_catalog.pg_database d WHERE datname = current_database()
 """
 
 _FAULTS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
@@ -99,15 +105,22 @@ class PostgresEngine:
                 reset=_no_reset,
                 server_settings={"application_name": "dp4sql"},
             )
-            row = await pool.fetchval(
-                "SELECT to_json(d) FROM pg_database d WHERE datname = current_database()"
-            )
+            ((row, version, encoding),) = await pool.fetch(_DATABASE)
         except (*_FAULTS, ValueError) as error:
             raise SetupError(
                 f"Cannot connect to the backing database: {str(error) or 'no reply'}",
                 "Check that it is running, and the host, port, user, password and database in its URL.",
             ) from error
         database = json.loads(row)
+        if version < _OLDEST_VERSION:
+            pool.terminate()
+            raise SetupError(
+                f"The backing database is PostgreSQL {version}; dp4sql needs {_OLDEST_VERSION} or later."
+            )
+        if encoding != "UTF8":
+            log.warning(
+                "The backing database is in %s. Only in UTF8 can no text make a query fail.", encoding
+            )
         provider = {"i": "icu", "b": "builtin"}.get(database.get("datlocprovider"), "libc")
         locale = database.get("datlocale") or database.get("daticulocale")
         return cls(pool, Collation(database["datcollate"], database["datctype"], provider, locale))
@@ -156,7 +169,7 @@ class PostgresEngine:
                 await connection.execute(begin)
                 verified = await self._verify(connection, policy, None)
                 await connection.execute("ROLLBACK")
-            # Locks come before the snapshot. To an older one, a table looks empty after TRUNCATE or a rewrite.
+            # Locks come first: to an older snapshot, a table looks empty after TRUNCATE or a rewrite.
             tables = ", ".join(table.sql for table in verified.catalog.lockable)
             await connection.execute(begin + (f"LOCK {tables} IN ACCESS SHARE MODE" if tables else ""))
             version = await connection.fetchval(_VERSION)

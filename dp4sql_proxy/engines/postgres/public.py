@@ -18,7 +18,6 @@ from dp4sql_proxy.policy.types import quote_name, quote_text
 _ENDS_FROM = frozenset(
     ("SELECT", "VALUES", "WITH", "WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "OFFSET", "FETCH")
 )
-_MARGIN = TableName("dp4sql", "margin")
 _CLOCK_TYPES = {
     "CURRENT_TIMESTAMP": "timestamptz",
     "CURRENT_DATE": "date",
@@ -44,7 +43,8 @@ def public_sql(query: Query, policy: Policy, select: Callable[[TableName, list[s
 
     def parameter(number: int) -> str:
         value = query.parameters[number - 1]
-        return f"CAST({'NULL' if value is None else quote_text(value)} AS {resolved.parameter_types[number - 1]})"
+        literal = "NULL" if value is None else quote_text(value)
+        return f"CAST({literal} AS {resolved.parameter_types[number - 1]})"
 
     parts = list(_confine([*tokens(resolved.sql), "", "", "", "", ""], exposed, subquery))
     sql = "".join(parts if query.now is None else _freeze_clock([*parts, "", "", ""], query.now))
@@ -58,7 +58,6 @@ class _Level:
     is_query: bool = False  # so FROM starts a clause, unlike in EXTRACT(year FROM x)
     in_from: bool = False
     expects_table: bool = False
-    closing: str = ""  # goes after the closing bracket
 
 
 def _confine(
@@ -82,19 +81,13 @@ def _confine(
             level.expects_table = False
             at += 3
             continue
-        if name == _MARGIN and text[at + 3] == "(":
-            # An exact answer has no margin. The argument stays, since it may be what aggregates the rows.
-            levels.append(_Level(closing=" AS float8)"))
-            yield "CAST(0 * num_nulls("
-            at += 4
-            continue
         if token in ("(", "["):
             levels.append(_Level(in_from=level.expects_table, expects_table=level.expects_table))
             level.expects_table = False
         elif token in (")", "]"):
-            token += levels.pop().closing
+            levels.pop()
         elif token in _ENDS_FROM and text[at + 2] != "ORDINALITY":
-            level.is_query, level.in_from, level.expects_table = True, False, False
+            levels[-1] = _Level(is_query=True)
         elif not token.isspace():
             level.in_from |= token == "FROM" and level.is_query
             level.expects_table = level.in_from and token in ("FROM", "JOIN", ",")
