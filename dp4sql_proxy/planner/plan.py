@@ -26,7 +26,7 @@ from dp4sql_proxy.planner.hardening import can_harden, harden, soften
 from dp4sql_proxy.planner.pushdown import push_down
 from dp4sql_proxy.planner.split import Splitter
 from dp4sql_proxy.planner.steps import Step, Steps
-from dp4sql_proxy.planner.ties import break_ties
+from dp4sql_proxy.planner.ties import break_ties, in_total_order, reads_private_table
 from dp4sql_proxy.policy.model import Cost, Policy
 from dp4sql_proxy.policy.types import FLOAT8
 
@@ -104,7 +104,8 @@ def _look_up(
     if not _reads_table(relation):
         return relation
     columns = tuple(column for column in dict.fromkeys(columns_of(relation)) if column in needed)
-    part = break_ties(Select(*as_columns(relation, columns or [TRUE])), policy)
+    part = Select(*as_columns(relation, columns or [TRUE]))
+    part = in_total_order(part, policy) if reads_private_table(relation, policy) else part
     try:
         harden(part)
     except Unsupported:

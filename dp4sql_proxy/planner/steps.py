@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from dp4sql_proxy.algebra.build import as_columns
-from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation, Select
+from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Limit, Relation, Select
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Settings
 from dp4sql_proxy.algebra.walk import expressions, nodes, reads
@@ -12,11 +12,12 @@ from dp4sql_proxy.errors import LimitExceeded, WouldReveal
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.inference.rules import actions, effects, is_public
 from dp4sql_proxy.planner.estimator import Estimator, prepare
-from dp4sql_proxy.planner.groups import public_groups
+from dp4sql_proxy.planner.fan_out import Work, work
+from dp4sql_proxy.planner.groups import MAX_GROUPS, public_groups
 from dp4sql_proxy.planner.hardening import harden
 from dp4sql_proxy.planner.measurement import Measurement
 from dp4sql_proxy.planner.owners import owned
-from dp4sql_proxy.planner.ties import break_ties
+from dp4sql_proxy.planner.ties import in_total_order
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import FLOAT8
 
@@ -34,6 +35,7 @@ class Step:
     signature: str  # equal for two steps that measure the same thing from the same `inputs`
     inputs: tuple[str, ...]  # the earlier steps that it reads
     asked: int  # how many of the calls the query itself wrote
+    work: Work
 
 
 class Steps:
@@ -54,9 +56,10 @@ class Steps:
         if (signature, inputs) not in self._steps:
             measurement = self._measurement(aggregate)
             estimator = prepare(measurement, self._policy, self._settings.route)
+            cost = work(aggregate.input, reads(*expressions(aggregate)), self._policy)
             name, asked = f"release {len(self._steps) + 1}", len(calls) - unasked
             self._steps[signature, inputs] = Step(
-                name, measurement, estimator, layout, signature, inputs, asked
+                name, measurement, estimator, layout, signature, inputs, asked, cost
             )
         values = [aggregate.calls[i][0] for i in layout]
         pairs = [(value, self.margins.setdefault(value, Column("margin", FLOAT8))) for value in values]
@@ -121,7 +124,9 @@ class Steps:
             return None
         if not is_public(groups.relation, groups.columns, policy):
             raise AssertionError("a group set must read only public facts")
-        harden(groups := break_ties(groups, policy))
+        # One group too many is enough to refuse, so the database need not finish a huge set.
+        groups = in_total_order(Select(Limit(groups.relation, (), MAX_GROUPS + 1), groups.columns), policy)
+        harden(groups)
         return groups
 
 

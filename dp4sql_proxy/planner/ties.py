@@ -50,8 +50,11 @@ def break_ties(select: Select, policy: Policy) -> Select:
             )
         return relation
 
-    relation = visit(select.relation, selected(select))
-    return Select(relation, select.columns, _total(select.order, select.columns, relation, policy))
+    return in_total_order(replace(select, relation=visit(select.relation, selected(select))), policy)
+
+
+def in_total_order(select: Select, policy: Policy) -> Select:
+    return replace(select, order=_total(select.order, select.columns, select.relation, policy))
 
 
 def reads_private_table(relation: Relation, policy: Policy) -> bool:

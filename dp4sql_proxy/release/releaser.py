@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import math
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -14,7 +15,10 @@ from dp4sql_proxy.algebra.printing import Printed, print_select
 from dp4sql_proxy.algebra.query import Query, Settings
 from dp4sql_proxy.algebra.walk import nodes
 from dp4sql_proxy.errors import LimitExceeded, Refusal
+from dp4sql_proxy.planner.ballast import with_ballast
 from dp4sql_proxy.planner.explain import Explanation, explain
+from dp4sql_proxy.planner.fan_out import check_fan_out
+from dp4sql_proxy.planner.groups import MAX_GROUPS
 from dp4sql_proxy.planner.hardening import harden
 from dp4sql_proxy.planner.plan import Plan, plan_query, total_cost
 from dp4sql_proxy.planner.steps import Step
@@ -23,10 +27,10 @@ from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT4
 from dp4sql_proxy.release.answer import Answer, PostProcessing, Stream, TextRow
 from dp4sql_proxy.release.notice import notice, remarks
+from dp4sql_proxy.release.pacing import paced
 from dp4sql_proxy.release.ports import Accounts, Balance, Engine, GivenRows, Snapshot
 from dp4sql_proxy.release.premises import Premises
 
-MAX_PUBLIC_ROWS = 1_000_000  # in a group set, or passed to the mirror
 _CACHED_PLANS = 512
 
 
@@ -71,7 +75,7 @@ class Releaser:
             if isinstance(select, Select):
                 if reads_private_table(select.relation, self._policy):
                     await self._premises.check(snapshot, self._declares_key)
-                select = harden(select)
+                select = _runnable(select, self._policy)
             async with aclosing(snapshot.stream(select, {})) as chunks:
                 async for chunk in chunks:
                     yield chunk
@@ -92,16 +96,12 @@ class Releaser:
                     )
                     await self._premises.check(snapshot, frequencies)
                 # Public rows come first where they can, so that a refusal for their number is free.
-                public = [
-                    *((_groups_of(s), s.measurement.groups) for s in unpaid if s.measurement.groups),
-                    *plan.lookups,
-                ]
-                await run.look_up(public, snapshot)
+                await run.look_up(unpaid, plan.lookups, snapshot)
                 if unpaid:
                     balances = await self._accounts.charge(analyst, costs, statement)
                 for step in unpaid:
                     await run.measure(step, snapshot, self._accounts)
-                    await run.look_up(public, snapshot)
+                    await run.look_up(unpaid, plan.lookups, snapshot)
         if not unpaid:
             await self._accounts.record(analyst, statement, "replayed" if plan.steps else "exact")
             balances = await self._accounts.balances(analyst) if plan.steps else ()
@@ -136,21 +136,33 @@ class _Run:
                 ages.append(found.age_seconds)
         return max(ages, default=None)
 
-    async def look_up(self, parts: Sequence[tuple[str, Select]], snapshot: Snapshot) -> None:
-        """Fetches each public part whose released inputs are all known."""
-        for name, part in parts:
-            ready = all(node.name in self.given for node in nodes(part.relation) if isinstance(node, Given))
-            if ready and name not in self.given:
-                rows: list[TextRow] = []
-                async with aclosing(snapshot.stream(harden(part), self.given)) as chunks:
-                    async for chunk in chunks:
-                        rows += chunk
-                        if len(rows) > MAX_PUBLIC_ROWS:
-                            raise LimitExceeded(
-                                f"the query needs more than {MAX_PUBLIC_ROWS:,} groups or public rows",
-                                "Filter it, or group more coarsely.",
-                            )
-                self.given[name] = rows
+    async def look_up(
+        self, steps: Sequence[Step], lookups: Sequence[tuple[str, Select]], snapshot: Snapshot
+    ) -> None:
+        """Fetches each public part whose released inputs are all known, and refuses what is too large."""
+        groups = [(_groups_of(step), step.measurement.groups) for step in steps if step.measurement.groups]
+        for name, part in [*groups, *(probe for step in steps for probe in _probes_of(step)), *lookups]:
+            givens = (node.name for node in nodes(part.relation) if isinstance(node, Given))
+            if name not in self.given and all(given in self.given for given in givens):
+                self.given[name] = await self._public_rows(part, snapshot)
+        for step in steps:
+            check_fan_out(self._fan_out(step))
+
+    async def _public_rows(self, select: Select, snapshot: Snapshot) -> Sequence[TextRow]:
+        rows: list[TextRow] = []
+        async with aclosing(snapshot.stream(_runnable(select, self._policy), self.given)) as chunks:
+            async for chunk in chunks:
+                rows += chunk
+                if len(rows) > MAX_GROUPS:
+                    raise LimitExceeded(
+                        f"the query needs more than {MAX_GROUPS:,} groups or public rows",
+                        "Filter it, or group more coarsely.",
+                    )
+        return rows
+
+    def _fan_out(self, step: Step) -> int:
+        known = (self.given[name][0][0] for name, _ in _probes_of(step) if name in self.given)
+        return step.work.fan_out * math.prod(int(most or 1) for most in known)
 
     async def measure(self, step: Step, snapshot: Snapshot, accounts: Accounts) -> None:
         """Reads private data, so the step must have been paid for."""
@@ -162,9 +174,10 @@ class _Run:
             known["groups"] = [(str(number), *group) for number, group in enumerate(groups)]
 
         async def fetch(select: Select, own: GivenRows) -> Sequence[Sequence[Any]]:
-            return await snapshot.fetch(harden(select), {**known, **own})
+            return await snapshot.fetch(_runnable(select, self._policy), {**known, **own})
 
-        released = await step.estimator.run(fetch, numbered, 1 if groups is None else len(groups))
+        async with paced(step.work.rows, self._fan_out(step)):
+            released = await step.estimator.run(fetch, numbered, 1 if groups is None else len(groups))
         rows = [
             [
                 *(row.keys if groups is None else groups[row.number]),
@@ -192,8 +205,17 @@ def _groups_of(step: Step) -> str:
     return f"groups of {step.name}"
 
 
+def _probes_of(step: Step) -> list[tuple[str, Select]]:
+    return [(f"fan-out {i} of {step.name}", probe) for i, probe in enumerate(step.work.probes)]
+
+
 def _text(margin: float | None) -> str | None:
     return None if margin is None else repr(float(margin))
+
+
+@lru_cache(maxsize=_CACHED_PLANS)
+def _runnable(select: Select, policy: Policy) -> Select:
+    return with_ballast(harden(select), policy)
 
 
 @lru_cache(maxsize=_CACHED_PLANS)

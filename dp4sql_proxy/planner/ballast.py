@@ -1,0 +1,151 @@
+"""Keeps the database from skipping work when a filter matches nobody.
+
+A join that finds one side empty never reads the other, so its time tells whether one person matched. Each
+side that private rows can empty therefore gets a dummy row, which the join itself throws away. Likewise no
+LIMIT, min or max may walk an index and stop at the first match.
+"""
+
+from dataclasses import replace
+
+from dp4sql_proxy.algebra.build import (
+    FALSE,
+    TRUE,
+    all_of,
+    any_of,
+    as_columns,
+    conjuncts,
+    constant,
+    not_,
+    not_null,
+    predicate,
+)
+from dp4sql_proxy.algebra.ir import (
+    Aggregate,
+    Call,
+    Column,
+    Constant,
+    Expr,
+    Extend,
+    Filter,
+    Join,
+    Limit,
+    Relation,
+    Scan,
+    Select,
+    Union,
+    Values,
+)
+from dp4sql_proxy.algebra.liveness import needed_below
+from dp4sql_proxy.algebra.walk import columns_of, map_call, map_inputs, map_order, reads, selected, substitute
+from dp4sql_proxy.inference.facts import Columns
+from dp4sql_proxy.inference.rules import is_public
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.types import BOOL, SqlType
+
+# A hash table leaves out NULL keys, so the dummy row needs a value of each key's type. Most accept "0".
+_SAMPLES = {
+    **dict.fromkeys(("date", "timestamp", "timestamptz"), "2000-01-01"),
+    **dict.fromkeys(("time", "timetz"), "00:00"),
+    **dict.fromkeys(("inet", "cidr"), "0.0.0.0"),
+    **dict.fromkeys(("macaddr", "macaddr8"), "00:00:00:00:00:00"),
+    "uuid": "00000000-0000-0000-0000-000000000000",
+}
+
+
+def with_ballast(select: Select, policy: Policy) -> Select:
+    """The same rows, from a statement whose work does not hinge on one entity."""
+
+    def visit(relation: Relation, needed: Columns) -> Relation:
+        below = needed_below(relation, needed)
+        rebuilt = map_inputs(relation, lambda source: visit(source, below))
+        match relation, rebuilt:
+            case Join(kind, left, right), Join() if kind != "full":  # a full join skips nothing
+                # An outer or anti join reads all of its left side, whatever is on the right.
+                may_skip = kind in ("inner", "semi")
+                return _join(
+                    rebuilt,
+                    below,
+                    _can_empty(left, below, policy),
+                    may_skip and _can_empty(right, below, policy),
+                )
+            case Limit(source), Limit(_, order) if not is_public(source, below, policy):
+                return replace(rebuilt, order=map_order(order, _unindexed))
+            case Aggregate(source, ()), Aggregate(_, _, calls) if not is_public(source, below, policy):
+                hidden = (
+                    (c, map_call(call, _unindexed) if call.name in ("min", "max") else call)
+                    for c, call in calls
+                )
+                return replace(rebuilt, calls=tuple(hidden))
+        return rebuilt
+
+    return replace(select, relation=visit(select.relation, selected(select)))
+
+
+def _can_empty(side: Relation, needed: Columns, policy: Policy) -> bool:
+    """A whole table cannot: if one entity is all that it holds, there is no work to skip."""
+    while isinstance(side, Extend):
+        side = side.input
+    return not isinstance(side, Scan) and not is_public(side, needed, policy)
+
+
+def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relation:
+    if not on_left and not on_right:
+        return join
+    left, right, condition, real = join.left, join.right, join.condition, []
+    if on_left:
+        left, condition, flag = _with_dummy(left, condition, needed)
+        real.append(flag)
+    if on_right:
+        right, condition, flag = _with_dummy(right, condition, needed)
+        real.append(flag)
+    # The test for a real row must read both sides, or the database would apply it before the join.
+    right = Extend(right, ((matched := Column("matched", BOOL), TRUE),))
+    sides = [_a_column(side, condition) for side in (join.left if not on_left else left, right)]
+    never = all_of(test for column in sides for test in (predicate("is null", column), not_null(column)))
+    if join.kind in ("inner", "semi"):
+        return Join(join.kind, left, right, all_of([condition, any_of([all_of(real), never])]))
+    kept = all_of([*real, predicate("is null", matched)] if join.kind == "anti" else real)
+    return Filter(Join("left", left, right, condition), any_of([kept, never]))
+
+
+def _a_column(side: Relation, condition: Expr) -> Column:
+    columns = columns_of(side)
+    read = reads(condition)
+    return next((column for column in columns if column in read), columns[0])
+
+
+def _with_dummy(side: Relation, condition: Expr, needed: Columns) -> tuple[Relation, Expr, Column]:
+    own = frozenset(columns_of(side))
+    equated = (
+        arg
+        for part in conjuncts(condition)
+        if isinstance(part, Call) and part.name == "="
+        for arg in part.args
+    )
+    keys = [expr for expr in equated if reads(expr) and reads(expr) <= own]
+    # Over a bare table the union keeps its indexes, so a filter on the table goes above.
+    test = TRUE
+    if isinstance(side, Filter) and isinstance(side.input, Scan):
+        side, test = side.input, side.predicate
+    side, (real, *stored) = as_columns(side, [TRUE, *keys])
+    columns = tuple(
+        dict.fromkeys([real, *stored, *(c for c in columns_of(side) if c in needed | reads(test))])
+    )
+    row = tuple(
+        FALSE if c is real else _sample(c.type) if c in stored else constant(None, c.type) for c in columns
+    )
+    dummy = Values(tuple(Column(column.name, column.type) for column in columns), (row,))
+    union: Relation = Union(columns, ((side, columns), (dummy, dummy.columns)))
+    if test != TRUE:
+        union = Filter(union, any_of([test, not_(real)]))
+    return union, substitute(condition, dict(zip(keys, stored, strict=True))), real
+
+
+def _sample(type: SqlType) -> Constant:
+    if type.labels is not None:
+        return Constant(next(iter(type.labels), None), type)
+    return Constant("{}" if type.name.startswith("_") else _SAMPLES.get(type.name, "0"), type)
+
+
+def _unindexed(expr: Expr) -> Expr:
+    return Call("coalesce", (expr, expr), expr.type)

@@ -1,0 +1,83 @@
+"""How much work one entity's rows can cause. Ballast evens out the rest; this part is bounded, then masked."""
+
+from dataclasses import dataclass
+
+from dp4sql_proxy.algebra.build import as_columns, conjuncts, not_null, where
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Join, Relation, Scan, Select
+from dp4sql_proxy.algebra.liveness import needed_below
+from dp4sql_proxy.algebra.walk import inputs, nodes
+from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.inference.actions import UNBOUNDED
+from dp4sql_proxy.inference.facts import Columns, facts, fan_out, join_equalities
+from dp4sql_proxy.inference.rules import is_public, ownership
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.types import INT8
+
+MAX_FAN_OUT = 20_000
+# Where no frequency is declared: the rows that an entity is taken to have, and that one of them meets.
+_USUAL_ROWS = 300
+_USUAL_MATCHES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    rows: int  # of one entity, in the tables that are read
+    fan_out: int  # each of those rows turns into this many...
+    probes: tuple[Select, ...]  # ...times the one value that each of these public statements gives
+
+
+def work(source: Relation, read: Columns, policy: Policy) -> Work:
+    tables = {node.table for node in nodes(source) if isinstance(node, Scan)}
+    rows = max(
+        (
+            ownership(policy, p).rows(table)
+            for p in policy.protections
+            for table in tables
+            if p.label(table).kind != "PUB"
+        ),
+        default=0,
+    )
+    factor, probes = _fan_out(source, read, policy)
+    check_fan_out(factor)
+    return Work(int(min(rows, _USUAL_ROWS)), factor, probes)
+
+
+def check_fan_out(factor: int) -> None:
+    if factor > MAX_FAN_OUT:
+        raise LimitExceeded(
+            f"the joins can turn one private row into more than {MAX_FAN_OUT:,} rows, "
+            "so one person's data could decide the running time",
+            "Join on keys, or aggregate or filter each side before joining.",
+        )
+
+
+def _fan_out(relation: Relation, needed: Columns, policy: Policy) -> tuple[int, tuple[Select, ...]]:
+    below = needed_below(relation, needed)
+    private = [source for source in inputs(relation) if not is_public(source, below, policy)]
+    found = [_fan_out(source, below, policy) for source in private]
+    factor = max((factor for factor, _ in found), default=1)
+    probes = tuple(probe for _, own in found for probe in own)
+    if not isinstance(relation, Join) or not private:
+        return factor, probes
+    on = join_equalities(relation)
+    if relation.kind in ("semi", "anti") and len(on) == len(conjuncts(relation.condition)):
+        return factor, probes  # the first row that is met decides
+    sides = [(relation.right, on), (relation.left, tuple(equality.flipped() for equality in on))]
+    meets = [fan_out(facts(side, policy), turned) for side, turned in sides]
+    if len(private) == 2:
+        # One-to-many gives no more rows than the many side has. Only many-to-many multiplies.
+        least = _USUAL_MATCHES if min(meets) == UNBOUNDED else int(min(meets))
+        return (found[0][0] * found[1][0] * least if least > 1 else factor), probes
+    i = 0 if private[0] is relation.left else 1
+    if meets[i] != UNBOUNDED:
+        return factor * max(1, int(meets[i])), probes
+    public, keys = as_columns(sides[i][0], [equality.right for equality in sides[i][1]])
+    strict = (
+        not_null(key) for key, equality in zip(keys, sides[i][1], strict=True) if not equality.null_safe
+    )
+    count, most = Column("count", INT8), Column("max", INT8)
+    counted = Aggregate(
+        where(public, strict), tuple(dict.fromkeys(keys)), ((count, AggregateCall("count", (), INT8)),)
+    )
+    largest = Aggregate(counted, (), ((most, AggregateCall("max", (count,), INT8)),))
+    return factor, (*probes, Select(largest, (most,)))
