@@ -26,7 +26,7 @@ def refuse_comparisons(tree: str, domain_oid: int) -> None:
         rf"\{{NULLTEST :arg {column}",
         r":joinaliasvars .*? :joinleftcols",
     ]
-    # An output that nothing sorts or groups is harmless too, unless a subquery or a set operation compares it.
+    # So is an output that nothing sorts or groups, unless a subquery or a set operation compares it.
     if not re.search(
         rf":subLinkType 4 |:paramtype {domain_oid} |:op [123] :all false|:op [23] :all true", tree
     ):

@@ -44,7 +44,8 @@ def definitions(policy: Policy) -> str:
 def _table(table: Table, policy: Policy) -> Iterator[str]:
     name = table.name.sql
     columns = (
-        f"{quote_name(c.name)} {as_text.DOMAIN if c.as_text else c.type.sql}{'' if c.nullable else ' NOT NULL'}"
+        f"{quote_name(c.name)} {as_text.DOMAIN if c.as_text else c.type.sql}"
+        + ("" if c.nullable else " NOT NULL")
         for c in table.exposed_columns
     )
     yield f"CREATE TABLE {name} ({', '.join(columns)})"

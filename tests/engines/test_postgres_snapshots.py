@@ -120,7 +120,8 @@ def test_columns_of_two_collations_compare_without_raising(harness):
         "WITH RECURSIVE city AS (SELECT id FROM public.city UNION SELECT id + 1 FROM city WHERE id < 4)"
         " SELECT * FROM city ORDER BY 1",
         "(SELECT id FROM city WHERE mood = 'glad') UNION ALL (SELECT max(id) FROM city) ORDER BY 1",
-        "SELECT id IS DISTINCT FROM (SELECT min(id) FROM city), rank() OVER w FROM city WINDOW w AS (ORDER BY id)",
+        "SELECT id IS DISTINCT FROM (SELECT min(id) FROM city), rank() OVER w"
+        " FROM city WINDOW w AS (ORDER BY id)",
     ],
 )
 def test_a_public_query_gives_what_postgresql_would_with_no_hidden_column(harness, reference, sql):

@@ -91,7 +91,8 @@ def test_everyday_stable_functions_are_pure(mirrored):
     resolved = mirrored.resolve(
         """SELECT date_trunc('day', placed), placed::date, extract(year FROM placed), to_char(placed, 'YYYY'),
                   placed + interval '1 day', placed > date '2020-01-01', placed AT TIME ZONE 'UTC', id || 'x',
-                  concat(id, 'a'), to_jsonb(o), o, dp4sql.margin(id), to_timestamp('1', 'DD'), age(placed, placed)
+                  concat(id, 'a'), to_jsonb(o), o, dp4sql.margin(id), to_timestamp('1', 'DD'),
+                  age(placed, placed)
            FROM "Sales".orders o FETCH FIRST 1 ROW ONLY"""
     )
     assert (resolved.impure, resolved.reads_clock, resolved.groups_by_key) == (frozenset(), False, False)

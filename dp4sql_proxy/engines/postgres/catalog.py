@@ -12,6 +12,7 @@ from dp4sql_proxy.policy.schema import ForeignKey, Key, Schema, Table, TableColu
 from dp4sql_proxy.policy.types import TEXT, SqlType, quote_name
 
 CATALOG_QUERY = files(__package__).joinpath("catalog.sql").read_text()
+STAMP_QUERY = files(__package__).joinpath("stamp.sql").read_text()
 
 _WITH_MODIFIERS = {
     "numeric",
@@ -45,6 +46,7 @@ class Catalog:
     # For each stored column that is not what `schema` says it is, the SQL that makes it so.
     conversions: Mapping[TableName, Mapping[str, str]]
     lockable: tuple[TableName, ...]
+    sources: tuple[int, ...]  # the OIDs of the tables, and of all that they read
     steady: bool  # equal snapshots hold equal rows
 
     def select(self, table: TableName, columns: list[str]) -> str:
@@ -72,6 +74,7 @@ def read_catalog(document: str) -> Catalog:
         schema,
         {name: dict(_conversions(table, kept)) for name, table in found.items()},
         lockable=tuple(name for name, table in found.items() if table["lockable"]),
+        sources=tuple({oid for table in found.values() for oid in table["sources"]}),
         steady=all(table["steady"] for table in found.values()),
     )
 

@@ -83,6 +83,7 @@ SELECT coalesce(json_agg(json_build_object(
     'steady', tables.oid NOT IN (SELECT root FROM unsteady),
     'lockable', relkind IN ('r', 'p', 'v') AND has_table_privilege(tables.oid, 'SELECT'),
     'inherited', relkind <> 'p' AND tables.oid IN (SELECT inhparent FROM pg_inherits),
+    'sources', read.list,
     'columns', coalesce(columns.list, '[]'),
     'keys', ARRAY(
         SELECT json_build_object('primary', indisprimary, 'columns', ARRAY(
@@ -118,4 +119,5 @@ SELECT coalesce(json_agg(json_build_object(
 ) ORDER BY nspname, relname), '[]')::text
 FROM tables
 JOIN (SELECT root, array_agg(member) AS list FROM family GROUP BY root) members ON members.root = tables.oid
+JOIN (SELECT root, array_agg(member::int8) AS list FROM sources GROUP BY root) read ON read.root = tables.oid
 LEFT JOIN columns ON columns.root = tables.oid

@@ -17,7 +17,7 @@ from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Query
 from dp4sql_proxy.engines.base import Collation, SqlError, failed, timed_out, unreachable
 from dp4sql_proxy.engines.drift import require_support
-from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, Catalog, read_catalog
+from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, STAMP_QUERY, Catalog, read_catalog
 from dp4sql_proxy.engines.postgres.public import public_sql
 from dp4sql_proxy.engines.postgres.streaming import copy_rows
 from dp4sql_proxy.engines.tokens import replace_parameters
@@ -83,8 +83,8 @@ class _Verified:
     """The last state of the catalogs that was found to support a policy."""
 
     policy: Policy
-    document: str
     catalog: Catalog
+    stamp: str
     version: str | None
 
 
@@ -184,15 +184,19 @@ class PostgresEngine:
     async def _verify(
         self, connection: "PoolConnectionProxy", policy: Policy, version: str | None
     ) -> _Verified:
-        schemas, names = [t.schema for t in policy.tables], [t.name for t in policy.tables]
-        document = await connection.fetchval(CATALOG_QUERY, schemas, names)
         last = self._verified
-        if last and last.policy is policy and last.document == document:
-            catalog = last.catalog
+        if (
+            last
+            and last.policy is policy
+            and last.stamp == await connection.fetchval(STAMP_QUERY, last.catalog.sources)
+        ):
+            catalog, stamp = last.catalog, last.stamp
         else:
-            catalog = read_catalog(document)
+            schemas, names = [t.schema for t in policy.tables], [t.name for t in policy.tables]
+            catalog = read_catalog(await connection.fetchval(CATALOG_QUERY, schemas, names))
             require_support(catalog.schema, policy)
-        self._verified = _Verified(policy, document, catalog, version)
+            stamp = await connection.fetchval(STAMP_QUERY, catalog.sources)
+        self._verified = _Verified(policy, catalog, stamp, version)
         return self._verified
 
     async def _release(self, connection: "PoolConnectionProxy") -> None:
