@@ -7,7 +7,7 @@ translate: it renames functions, reorders their arguments and takes names such a
 
 | Text | Node |
 |---|---|
-| any call, and EXTRACT, SUBSTRING, TRIM, AT TIME ZONE, CURRENT_DATE... | Anonymous, under the function's name |
+| any call, and EXTRACT, TRIM, AT TIME ZONE, CURRENT_DATE... | Anonymous, under the function's name |
 | `= <> < <= > >=`, with Any or All on the right if quantified | EQ, NEQ, LT, LTE, GT, GTE |
 | any other operator | Operator; a prefix operator has no `this` |
 | `x::type` | Cast, whose `to` is a Var with the type's name as written |

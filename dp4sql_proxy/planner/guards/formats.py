@@ -1,0 +1,193 @@
+"""Guards for reading and writing text in a format.
+
+Text is read only if a regular expression shows that PostgreSQL will accept it. These expressions mean the
+same to Python, which checks constants, and to PostgreSQL, which checks columns. They spell out their
+character classes, since `\\d` and case folding follow the locale.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from dp4sql_proxy.algebra.ir import Call, Constant
+from dp4sql_proxy.algebra.signatures import FLOAT, STAMP, call, table
+from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.planner.guards.numbers import tame
+from dp4sql_proxy.planner.guards.texts import short
+from dp4sql_proxy.planner.guards.times import YEAR, movable, span
+from dp4sql_proxy.planner.guards.values import Rule, Value, apply, literal, reject_constant, required_constant
+from dp4sql_proxy.policy.types import INT4, TEXT
+
+LONGEST_FORMAT = 100
+FOUR_DIGIT_YEARS = (-YEAR, 10_000 * YEAR)
+_LONGEST_INPUT = 300
+
+_MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_ANY_YEAR = "[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9]"
+_FOURTHS = "0[48]|[2468][048]|[13579][26]"
+_LEAP_YEAR = f"[0-9]{{2}}(?:{_FOURTHS})|(?:{_FOURTHS})00"
+# Every real date is of one of these kinds: years, months, days. `?` marks a zero that may be left out.
+_CALENDAR = (
+    (_ANY_YEAR, range(1, 13), "0?[1-9]|1[0-9]|2[0-8]"),
+    (_ANY_YEAR, (1, *range(3, 13)), "29|30"),
+    (_ANY_YEAR, (1, 3, 5, 7, 8, 10, 12), "31"),
+    (_LEAP_YEAR, (2,), "29"),
+)
+_CLOCK = {
+    "HH24": "0?[0-9]|1[0-9]|2[0-3]",
+    "MI": "0?[0-9]|[1-5][0-9]",
+    "SS": "0?[0-9]|[1-5][0-9]",
+    "MS": "[0-9]{1,3}",
+    "US": "[0-9]{1,6}",
+}
+_FIELD_OF = {"YYYY": "year", "MM": "month", "MON": "month", "MONTH": "month", "DD": "day", "MS": "US"}
+_FORMAT_TOKEN = re.compile(r'YYYY|MONTH|MON|MM|DD|HH24|MI|SS|MS|US|"T"|, |[-/.:, ]', re.IGNORECASE)
+_SEPARATOR = "[-/.:, ]"
+
+
+def matching(x: Value, pattern: str, what: str, *, trailing: str = "[ \t\r\n]*") -> Value:
+    """The text, without the space around it, if it matches; otherwise NULL."""
+    whole = f"^[ \t\r\n]*({pattern}){trailing}$"
+    if x.text is not None:
+        found = re.fullmatch(whole, x.text[:_LONGEST_INPUT], re.DOTALL)
+        if found is None:
+            reject_constant(x, f"is not {what} in a form that can be read from text")
+        return replace(x, expr=Constant(found and found[1], TEXT))
+    start = call("left", x.expr, literal(_LONGEST_INPUT, INT4))
+    return replace(x, expr=call("substring", start, Constant(whole, TEXT)), high=_LONGEST_INPUT)
+
+
+def any_case(word: str) -> str:
+    return "".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word)
+
+
+def _calendar(parts: Sequence[str], padded: bool, others: Mapping[str, str] | None = None) -> str:
+    """A pattern for the real dates in a layout. A part that is not a field of the date is a pattern."""
+    kinds = []
+    for years, months, days in _CALENDAR:
+        fields = {
+            "YYYY": years,
+            "MM": "|".join(f"0?{month}" if month < 10 else str(month) for month in months),
+            "MON": "|".join(any_case(_MONTH_NAMES[month - 1][:3]) for month in months),
+            "MONTH": "|".join(any_case(_MONTH_NAMES[month - 1]) for month in months),
+            "DD": days,
+            **(others or {}),
+        }
+        if padded:
+            fields = {name: pattern.replace("0?", "0") for name, pattern in fields.items()}
+        kinds.append("".join(f"(?:{fields[part]})" if part in fields else part for part in parts))
+    return "|".join(dict.fromkeys(kinds))
+
+
+_TIME = "(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
+_OFFSET = "(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?"
+_DATE = "|".join(
+    _calendar(parts, padded)
+    for parts, padded in (
+        (("YYYY", "-", "MM", "-", "DD"), False),
+        (("YYYY", "/", "MM", "/", "DD"), False),
+        (("YYYY", "MM", "DD"), True),
+        (("MON", " ", "DD", ",? ", "YYYY"), False),
+        (("MONTH", " ", "DD", ",? ", "YYYY"), False),
+        (("DD", " ", "MON", " ", "YYYY"), False),
+        (("DD", " ", "MONTH", " ", "YYYY"), False),
+    )
+)
+_ISO_DATE = _calendar(("YYYY", "-", "MM", "-", "DD"), padded=False)
+_MOMENT = f"(?:{_DATE})(?: {_TIME}{_OFFSET})?|(?:{_ISO_DATE})T{_TIME}{_OFFSET}|-?infinity"
+_HEX = "[0-9a-fA-F]"
+_AMOUNTS = "".join(
+    f"(?:[-+]?[0-9]{{1,{digits}}}(?:[.][0-9]{{1,6}})? ?(?:{units})(?: |$))?"
+    for digits, units in ((3, "years?"), (4, "mons?|months?"), (4, "weeks?"), (6, "days?"))
+)
+_SMALL_AMOUNTS = "".join(
+    f"(?:[-+]?[0-9]{{1,{digits}}} ?(?:{units})(?: |$))?"
+    for digits, units in ((7, "hours?"), (9, "mins?|minutes?"), (9, "secs?|seconds?"))
+)
+_DECIMAL = "[-+]?(?:[0-9]{1,100}(?:[.][0-9]{0,100})?|[.][0-9]{1,100})(?:[eE][-+]?[0-9]{1,3})?"
+
+# What a cast from text accepts.
+INPUTS = {
+    "integer": "[-+]?[0-9]{1,30}",
+    "numeric": f"{_DECIMAL}|NaN|-?Infinity",
+    "bool": "|".join(
+        map(any_case, ("t", "true", "y", "yes", "on", "1", "f", "false", "n", "no", "off", "0"))
+    ),
+    "uuid": f"{_HEX}{{8}}(?:-?{_HEX}{{4}}){{3}}-?{_HEX}{{12}}",
+    "date": _MOMENT,
+    "timestamp": _MOMENT,
+    "timestamptz": _MOMENT,
+    "time": _TIME,
+    "interval": f"(?=[-+]?[0-9]){_AMOUNTS}"
+    f"(?:{_SMALL_AMOUNTS}|[-+]?[0-9]{{1,7}}:[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{{1,6}})?)?)",
+}
+
+_NUMBER_FORMAT = re.compile(r"(?:FM)?[L$]?S?[90][90,G]*(?:[.D][90]*)?%?", re.IGNORECASE)
+_INTERVAL_FORMAT = re.compile(r'(?:FM|HH24|HH12|HH|MI|SS|MS|US|DD|MM|YYYY|"[^"\\]*"|[-/.:, ])*')
+
+
+def _read_moment(original: Call, x: Value, format: Value) -> Value:
+    text = required_constant(short(format, LONGEST_FORMAT), f"the format of {original.name}")
+    written = _FORMAT_TOKEN.findall(text)
+    tokens = [token.upper() for token in written]
+    fields = [_FIELD_OF.get(token, token) for token in tokens if token[0].isalpha()]
+    # PostgreSQL knows MM and mm, but takes Mm for two letters.
+    is_cased = all(t in (t.upper(), t.lower(), "Mon", "Month") and t != '"t"' for t in written)
+    is_plain = all(a[0].isalpha() or b[0].isalpha() for a, b in zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
+    if not (
+        "".join(written) == text
+        and is_cased
+        and is_plain
+        and len(set(fields)) == len(fields)
+        and "year" in fields
+        and ("month" in fields or "day" not in fields)
+        and tokens[0][0].isalpha()
+    ):
+        raise Unsupported(
+            f'the format "{text}" of {original.name} is not supported in a query on protected data',
+            "Use YYYY with MM, Mon, Month, DD, HH24, MI, SS, MS or US, each once, or write a typed constant.",
+        )
+    # Where two fields touch, only their widths tell them apart.
+    padded = any(a[0].isalpha() and b[0].isalpha() for a, b in zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
+    parts = [{'"T"': "T"}.get(t, t if t[0].isalpha() or t == ", " else _SEPARATOR) for t in tokens]
+    # The text may end before the time of day, or before any field of it.
+    last = max(i for i, token in enumerate(tokens) if token[0].isalpha() and token not in _CLOCK)
+    tail = [
+        part
+        for i in range(last + 1, len(parts))
+        for part in (["(?:"] if tokens[i - 1][0].isalpha() else []) + [parts[i]]
+    ]
+    layout = [*parts[: last + 1], *tail, ")?" * tail.count("(?:")]
+    exact = {"MS": "[0-9]{3}", "US": "[0-9]{6}"} if padded else {}
+    pattern = _calendar(layout, padded, {**_CLOCK, **exact})
+    x = matching(x, pattern, f"a date in the format {text}", trailing=_after(tokens))
+    return apply(original, x, format, low=FOUR_DIGIT_YEARS[0], high=FOUR_DIGIT_YEARS[1], special=False)
+
+
+def _after(tokens: Sequence[str]) -> str:
+    """PostgreSQL ignores what follows the last field. After an optional field, that would hide a bad one."""
+    return (
+        "(?:[^0-9].*)?" if not _CLOCK.keys() & set(tokens) else "(?:[.][0-9]+)?(?:Z|[-+][0-9:]+)?[ \t\r\n]*"
+    )
+
+
+def _write(original: Call, x: Value, format: Value) -> Value:
+    text = required_constant(short(format, LONGEST_FORMAT), "the format of to_char")
+    if x.kind in ("timestamp", "timestamptz"):
+        x = movable(x)
+    elif not (_INTERVAL_FORMAT if x.kind == "interval" else _NUMBER_FORMAT).fullmatch(text):
+        raise Unsupported(
+            f'the format "{text}" of to_char is not supported for the type {x.kind} on protected data',
+            "Use a format such as FM999,990.00 for a number, or HH24:MI:SS for an interval.",
+        )
+    elif x.kind == "interval":
+        x = span(x, 100 * YEAR)
+    elif x.kind == "numeric":
+        x = tame(x)
+    return apply(original, x, format, low=0, high=16 * (len(text.encode()) + 1))
+
+
+RULES: dict[tuple[str, tuple[str, ...]], Rule] = table(
+    ("to_date to_timestamp", "text text", _read_moment),
+    ("to_char", f"{STAMP}|interval|int4|int8|{FLOAT}|numeric text", _write),
+)
