@@ -70,12 +70,16 @@ class Bounds:
         return replace(self, low=-self.high, high=-self.low)
 
     def __add__(self, other: Bounds) -> Bounds:
+        if self.is_empty or other.is_empty:
+            return NOTHING
         return between(self.low + other.low, self.high + other.high, _common_step(self.step, other.step))
 
     def __sub__(self, other: Bounds) -> Bounds:
         return self + -other
 
     def __mul__(self, other: Bounds) -> Bounds:
+        if self.is_empty or other.is_empty:
+            return NOTHING
         corners = [a * b if a and b else 0 for a in (self.low, self.high) for b in (other.low, other.high)]
         return between(min(corners), max(corners), self.step and other.step and self.step * other.step)
 
@@ -120,7 +124,7 @@ def between(low: End, high: End, step: Fraction | int | None = None, nullable: b
 
 
 def exactly(value: Fraction | int) -> Bounds:
-    return between(value, value, abs(value) or 1)
+    return between(value, value, (value if value > 0 else -value) or 1)
 
 
 def hull(alternatives: Iterable[Bounds]) -> Bounds:

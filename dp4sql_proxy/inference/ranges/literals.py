@@ -1,14 +1,13 @@
 """What a type, a constant or a curator's declaration says about a value."""
 
-import re
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import ROUND_HALF_EVEN, Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from functools import lru_cache
 
 from dp4sql_proxy.algebra.ir import Constant
+from dp4sql_proxy.algebra.literals import SECONDS_PER_DAY, Interval, read_interval
 from dp4sql_proxy.inference.ranges.bounds import (
-    INFINITY,
     NULL,
     Bounds,
     End,
@@ -22,24 +21,14 @@ from dp4sql_proxy.policy.schema import TableColumn, Value
 from dp4sql_proxy.policy.types import SqlType
 
 HOUR = 3600
-DAY = 86400
+DAY = SECONDS_PER_DAY
 MICROSECOND = Fraction(1, 10**6)
 EPOCH = datetime(1970, 1, 1)
 # No time zone on Earth has ever been further from UTC.
 ANY_ZONE = between(-16 * HOUR, 16 * HOUR, 1)
 
 
-class Interval(NamedTuple):
-    months: int
-    days: int
-    seconds: Fraction
-
-    @property
-    def bounds(self) -> Bounds:
-        rest = exactly(self.days * DAY + self.seconds)
-        return exactly(self.months) * between(28 * DAY, 31 * DAY, DAY) + rest
-
-
+@lru_cache(maxsize=256)
 def of_type(type: SqlType) -> Bounds:
     """What holds for every value of a type. Its limits of storage are no range, and are left out."""
     if type.is_integer:
@@ -73,6 +62,7 @@ def of_column(column: TableColumn) -> Bounds:
     return bounds
 
 
+@lru_cache(maxsize=4096)
 def of_constant(constant: Constant) -> Bounds:
     if constant.text is None:
         return NULL
@@ -122,20 +112,10 @@ def moment(seconds: End) -> datetime:
     return EPOCH + timedelta(microseconds=int(seconds * 10**6))
 
 
-def parse_interval(text: str | None) -> Interval | None:
-    """Reads the form in which PostgreSQL writes an interval."""
-    match = _INTERVAL.fullmatch(text or "?")
-    if match is None:
-        return None
-    years, months, days, hours, minutes, seconds = (Fraction(match[part] or 0) for part in "YMDhms")
-    clock = (hours * 60 + minutes) * 60 + seconds
-    return Interval(int(12 * years + months), int(days), -clock if match["sign"] == "-" else clock)
-
-
-_INTERVAL = re.compile(
-    r"(?:(?P<Y>[-+]?\d+) years? ?)?(?:(?P<M>[-+]?\d+) mons? ?)?(?:(?P<D>[-+]?\d+) days? ?)?"
-    r"(?:(?P<sign>[-+]?)(?P<h>\d+):(?P<m>\d\d):(?P<s>\d\d(?:\.\d+)?))?"
-)
+def of_interval(interval: Interval) -> Bounds:
+    """A month has 28 to 31 days, by the date that it is added to."""
+    months = exactly(interval.months) * between(28 * DAY, 31 * DAY, DAY)
+    return months + exactly(interval.days * DAY + interval.seconds)
 
 
 def _parse(text: str, type: SqlType) -> Bounds:
@@ -153,8 +133,8 @@ def _parse(text: str, type: SqlType) -> Bounds:
             value = datetime.fromisoformat(text)
             bounds = stored(exactly(position(value)), type)
             return bounds + ANY_ZONE if type.name == "timestamptz" and not value.tzinfo else bounds
-        case "interval" if interval := parse_interval(text):
-            return interval.bounds
+        case "interval" if interval := read_interval(text):
+            return of_interval(interval)
     return of_type(type).with_null(False)
 
 
@@ -163,7 +143,7 @@ def _is_whole(bounds: Bounds) -> bool:
 
 
 def _nearest_float(value: Fraction, bits: int) -> End:
-    if abs(value) == INFINITY or not value:
+    if not value:
         return value
     exponent = value.numerator.bit_length() - value.denominator.bit_length()
     exponent += abs(value) >= Fraction(2) ** exponent

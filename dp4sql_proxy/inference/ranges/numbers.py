@@ -16,14 +16,13 @@ from dp4sql_proxy.inference.ranges.bounds import (
     hull,
     round_half_away,
 )
-from dp4sql_proxy.inference.ranges.literals import as_decimal, stored
-from dp4sql_proxy.policy.types import SqlType
 
 _PRECISE = Context(prec=30)
 _NOT_NEGATIVE = Bounds(low=0)
 # These give a value whenever their operands have one.
 _TOTAL = frozenset(
-    {"=", "<>", "<", "<=", ">", ">=", "not", "and", "or", "in", "~~", "~~*", "!~~", "!~~*", "starts_with"}
+    {"substr", "substring", "reverse"}
+    | {"=", "<>", "<", "<=", ">", ">=", "not", "and", "or", "in", "~~", "~~*", "!~~", "!~~*", "starts_with"}
     | {"||", "lower", "upper", "initcap", "btrim", "ltrim", "rtrim", "left", "right", "replace", "md5"}
 )
 
@@ -81,14 +80,6 @@ def of_call(call: Call, operands: Sequence[Bounds]) -> Bounds:
     return Bounds() if call.name in _TOTAL else ANYTHING
 
 
-def of_cast(operand: Bounds, source: SqlType, target: SqlType) -> Bounds:
-    if source.is_float and target.is_integer:
-        return operand.map(round, 1)  # ties go to the even side
-    if source.is_float and not target.is_float:
-        operand = as_decimal(operand, source)
-    return stored(operand, target)
-
-
 def _sign(value: End) -> int:
     return (value > 0) - (value < 0)
 
@@ -107,7 +98,7 @@ def _remainder(x: Bounds, y: Bounds) -> Bounds:
 
 
 def _rounded(call: Call, x: Bounds, digits: Fraction | int | None) -> Bounds:
-    if digits is None or abs(digits) > 50:
+    if digits is None or not -50 <= digits <= 50:
         return Bounds()
     unit = Fraction(10) ** -int(digits)
     if call.name == "trunc":

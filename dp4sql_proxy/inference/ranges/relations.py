@@ -27,14 +27,14 @@ from dp4sql_proxy.inference.ranges.bounds import ANYTHING, NULL, Bounds, between
 from dp4sql_proxy.inference.ranges.literals import of_column, stored
 from dp4sql_proxy.inference.ranges.scope import Scope
 from dp4sql_proxy.policy.model import Policy
-from dp4sql_proxy.policy.schema import Table
+from dp4sql_proxy.policy.schema import ForeignKey, TableName
 
 
 @lru_cache(maxsize=1024)
 def scope_of(relation: Relation, policy: Policy) -> Scope:
     match relation:
         case Scan(table, columns):
-            return Scope({column: _declared(policy.tables[table], column.name, policy) for column in columns})
+            return Scope({column: _declared(table, column.name, policy) for column in columns})
         case Values(columns, rows):
             return Scope({c: hull(Scope().bounds(row[i]) for row in rows) for i, c in enumerate(columns)})
         case Series(column, start, stop, step):
@@ -62,25 +62,24 @@ def scope_of(relation: Relation, policy: Policy) -> Scope:
             return Scope(
                 {c: hull(scope.bounds(own[i]) for scope, own in sides) for i, c in enumerate(columns)}
             )
-        case Aggregate(source, keys, calls):
-            scope, rows = scope_of(source, policy), facts(source, policy).frequency(frozenset(keys))
-            # With no keys there is a row even if the input has none.
-            outputs = [(column, _aggregate(call, scope, int(bool(keys)), rows)) for column, call in calls]
-            return (scope if keys else Scope()).defining(outputs)
+        case Aggregate():
+            return _grouped(relation, policy)
         case Window(source, calls):
             return scope_of(source, policy).defining((c, _window(call, source, policy)) for c, call in calls)
         case Limit(source):
             return scope_of(source, policy)
 
 
-def _declared(table: Table, name: str, policy: Policy, seen: frozenset[object] = frozenset()) -> Bounds:
+@lru_cache(maxsize=4096)
+def _declared(
+    table: TableName, name: str, policy: Policy, seen: frozenset[ForeignKey] = frozenset()
+) -> Bounds:
     """A column's own declaration, and that of the column which its foreign key names."""
-    bounds = of_column(table.columns[name])
-    for key in table.foreign_keys:
-        if key.columns == (name,) and key not in seen and key.parent in policy.tables:
-            parent, target = policy.tables[key.parent], key.parent_columns[0]
-            if parent.columns[target].type == table.columns[name].type:
-                bounds &= _declared(parent, target, policy, seen | {key}).with_null()
+    column = policy.tables[table].columns[name]
+    bounds = of_column(column)
+    for key in policy.tables[table].foreign_keys:
+        if key.columns == (name,) and key not in seen and column.type.is_number:
+            bounds &= _declared(key.parent, key.parent_columns[0], policy, seen | {key}).with_null()
     return bounds
 
 
@@ -97,6 +96,21 @@ def _join(join: Join, policy: Policy) -> Scope:
 def _padded(side: Relation, scope: Scope) -> list[tuple[Column, Bounds]]:
     """Only facts about columns survive padding: COALESCE(x, 0) > 0 on the side says nothing of it above."""
     return [(c, scope.bounds(c).with_null() if scope.is_possible else NULL) for c in columns_of(side)]
+
+
+def _grouped(aggregate: Aggregate, policy: Policy) -> Scope:
+    scope, known, keys = scope_of(aggregate.input, policy), facts(aggregate.input, policy), aggregate.keys
+
+    def outputs(most: Count) -> list[tuple[Column, Bounds]]:
+        return [(column, _aggregate(call, scope, int(bool(keys)), most)) for column, call in aggregate.calls]
+
+    if not keys:  # there is a row even if the input has none
+        return Scope().defining(outputs(known.frequency(keys)))
+    # Frequencies do not bound the NULL group, but a later join may drop it.
+    provided = {
+        column: (keys, bounds) for column, bounds in outputs(known.frequency(keys, without_null=keys))
+    }
+    return scope.beside(Scope(provided=provided)).defining(outputs(known.frequency(keys)))
 
 
 def _aggregate(call: AggregateCall, scope: Scope, fewest: int, most: Count) -> Bounds:

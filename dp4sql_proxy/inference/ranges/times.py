@@ -11,6 +11,7 @@ from datetime import date, datetime, time
 from fractions import Fraction
 
 from dp4sql_proxy.algebra.ir import Call, Cast, Constant, Expr
+from dp4sql_proxy.algebra.literals import Interval, read_interval
 from dp4sql_proxy.inference.ranges.bounds import ANYTHING, INFINITY, Bounds, End, between, exactly
 from dp4sql_proxy.inference.ranges.literals import (
     ANY_ZONE,
@@ -18,7 +19,7 @@ from dp4sql_proxy.inference.ranges.literals import (
     HOUR,
     MICROSECOND,
     moment,
-    parse_interval,
+    of_interval,
     position,
     stored,
 )
@@ -82,6 +83,11 @@ def text_of(expr: Expr) -> str | None:
         case Cast(operand, type) if type.is_text and not type.modifiers and operand.type.is_text:
             return text_of(operand)
     return None
+
+
+def interval_of(expr: Expr) -> Interval | None:
+    text = text_of(expr) if expr.type.name == "interval" else None
+    return read_interval(text) if text else None
 
 
 def field_of(expr: Expr) -> str:
@@ -157,13 +163,13 @@ def origin(call: Call, result: Bounds) -> tuple[Expr, Bounds] | None:
             later = result + unit + (_CLOCK_CHANGE if call.type.name == "timestamptz" else exactly(0))
             return operand, convert(later, call.type, operand.type)
         case Call("date", (operand,)) if is_moment(operand.type):
-            return operand, before_cast(result, operand.type, DATE)
+            return operand, before_conversion(result, operand.type, DATE)
         case Call("timezone", (_, operand)) if is_moment(operand.type) and operand.type != DATE:
             return operand, result + ANY_ZONE
     return None
 
 
-def before_cast(result: Bounds, source: SqlType, target: SqlType) -> Bounds:
+def before_conversion(result: Bounds, source: SqlType, target: SqlType) -> Bounds:
     """Where a date or timestamp must lie for its cast to lie within these bounds."""
     if target.name == "date":
         result, target = result * exactly(DAY) + between(0, DAY - MICROSECOND), TIMESTAMP
@@ -232,13 +238,13 @@ def _truncated(field: str, x: Bounds, type: SqlType) -> Bounds:
 
 def _moved(call: Call, start: Bounds, by: Expr, distance: Bounds) -> Bounds:
     sign = -1 if call.name == "-" else 1
-    interval = parse_interval(text_of(by)) if by.type.name == "interval" else None
+    interval = interval_of(by)
     if interval and interval.months:
         # The last days of a long month all land on the last day of a short one, each at its own time of day.
         low = _on_calendar(start, lambda t: _add_months(t, sign * interval.months, time.min)).low
         high = _on_calendar(start, lambda t: _add_months(t, sign * interval.months, time.max)).high
         slack = 3 * DAY if call.type.name == "timestamptz" else 0  # the local date may differ from UTC's
-        start, distance = between(low - slack, high + slack), interval._replace(months=0).bounds
+        start, distance = between(low - slack, high + slack), of_interval(interval._replace(months=0))
     moved = start + distance * exactly(sign)
     is_exact = call.type.name == "timestamp" or (interval and not interval.days)
     return moved if is_exact else moved + _CLOCK_CHANGE
@@ -275,7 +281,7 @@ def _parsed(text: str, format: str, type: SqlType) -> Bounds:
     if not _ISO_FORMAT.fullmatch(format) or text[4] != "-" or text[7] != "-":
         return ANYTHING
     day = exactly(position(when.date()))
-    return day if type == DATE else before_cast(day, TIMESTAMPTZ, DATE)
+    return day if type == DATE else before_conversion(day, TIMESTAMPTZ, DATE)
 
 
 def _made_date(year: Bounds, month: Bounds, day: Bounds) -> Bounds:

@@ -2,10 +2,9 @@
 
 The database must never be asked for a product of unknown size that it would have to finish before it gave a
 row. Independent keys are multiplied last, where the caller's LIMIT stops them. Any other such product is cut
-off, and an *alarm* then fills the set with more rows than the caller accepts, so that the cut is never silent.
+off, and an *alarm* then fills the set with more rows than the caller accepts, so the cut is never silent.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
@@ -35,8 +34,8 @@ from dp4sql_proxy.planner.groups.listing import (
     UNKNOWN,
     Listing,
     distinct,
-    distinct_spellings,
     nulls,
+    product,
     union,
 )
 from dp4sql_proxy.policy.model import Policy
@@ -89,24 +88,22 @@ class Assembly:
 
         outputs = [(Column("key", key.type), key) for key in keys]
         one_row = where(Values((), ((),)), (condition for condition in decided if not reads(condition)))
-        product: Relation = Extend(one_row, tuple((column, key) for column, key in outputs if not reads(key)))
+        groups: Relation = Extend(one_row, tuple((column, key) for column, key in outputs if not reads(key)))
         sizes: list[Count] = []
         for part in parts:
             own = [i for i, key in enumerate(keys) if not reads(key).isdisjoint(part.columns)]
             computed = Extend(part.relation, tuple(outputs[i] for i in own))
-            product = Join("inner", product, distinct(computed, [outputs[i][0] for i in own]), TRUE)
-            sizes.append(
-                UNKNOWN if part.size == UNKNOWN else min(part.size, math.prod(counts[i] for i in own))
-            )
-        if math.prod(size for size in sizes if size != UNKNOWN) > MAX_GROUPS:
+            groups = Join("inner", groups, distinct(computed, [outputs[i][0] for i in own]), TRUE)
+            sizes.append(UNKNOWN if part.size == UNKNOWN else min(part.size, product(counts[i] for i in own)))
+        if product(size for size in sizes if size != UNKNOWN) > MAX_GROUPS:
             raise TooMany
-        return Listing(product, tuple(column for column, _ in outputs), reduce(times, sizes, 1))
+        return Listing(groups, tuple(column for column, _ in outputs), product(sizes))
 
     def joined(self, left: Listing, right: Listing, conditions: Sequence[Expr]) -> Listing:
         columns = (*left.columns, *right.columns)
         links = _links(left, right, conditions)
         matched = [link for link in links if any(between(link, frozenset(left.columns)))]
-        sides = [distinct_spellings(side.relation, side.columns) for side in (left, right)]
+        sides = [distinct(side.relation, side.columns) for side in (left, right)]
         relation: Relation = Join("inner", sides[0], sides[1], all_of(matched))
         on = list(between(all_of(matched), frozenset(left.columns)))
         fan_outs = (
@@ -125,7 +122,7 @@ class Assembly:
     ) -> list[Listing]:
         """Joins the parts that an expression reads. A condition is not worth a large product."""
         read = [part for part in parts if not reads(expr).isdisjoint(part.columns)]
-        known = math.prod(part.size for part in read if part.size != UNKNOWN)
+        known = product(part.size for part in read if part.size != UNKNOWN)
         if len(read) < 2 or (not is_needed and known > MAX_GROUPS):
             return parts
         return [
@@ -201,8 +198,8 @@ def _links(a: Listing, b: Listing, conditions: Iterable[Expr]) -> list[Expr]:
 
 def _is_open_product(scenario: Listing) -> bool:
     """Whether a scenario's groups are the product of two or more parts, and their number is unknown."""
-    product = scenario.relation
-    return scenario.size == UNKNOWN and isinstance(product, Join) and isinstance(product.left, Join)
+    groups = scenario.relation
+    return scenario.size == UNKNOWN and isinstance(groups, Join) and isinstance(groups.left, Join)
 
 
 def _alarm(cut: Relation, types: Sequence[SqlType]) -> Listing:

@@ -14,7 +14,7 @@ from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, cast, constant, not_
 from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr, Relation, Select
 from dp4sql_proxy.algebra.walk import map_operands, operands, reads, subexpressions, substitute
-from dp4sql_proxy.inference.actions import Count, times
+from dp4sql_proxy.inference.actions import Count
 from dp4sql_proxy.inference.ranges.scope import Scope
 from dp4sql_proxy.planner.groups import clocks, hints
 from dp4sql_proxy.planner.groups.assembly import Assembly
@@ -26,6 +26,7 @@ from dp4sql_proxy.planner.groups.listing import (
     NoGroups,
     of_range,
     of_values,
+    product,
     with_null,
 )
 from dp4sql_proxy.planner.groups.scenarios import IsPublic, Scenario, scenarios, too_complex
@@ -75,7 +76,7 @@ class Search:
 
 
 class _Chooser:
-    """Chooses the atoms of one scenario. It prefers small parts while they give at most `cheap` candidates."""
+    """Chooses one scenario's atoms. It prefers small parts while they give at most `cheap` candidates."""
 
     def __init__(self, search: Search, scenario: Scenario, cheap: int) -> None:
         self._search, self._scenario, self._cheap = search, scenario, cheap
@@ -115,7 +116,8 @@ class _Chooser:
                 stand_ins |= {
                     m: cast(decided[0], m.type) for m, v in values.items() if not self._is_decided(v)
                 }
-        return [*(substitute(condition, stand_ins) for condition in self._scenario.conditions), *links]
+        conditions = [*self._scenario.conditions, *clocks.orderings(self._scope, stand_ins)]
+        return [*(substitute(condition, stand_ins) for condition in conditions), *links]
 
     def _atoms(self, expr: Expr) -> Atoms | None:
         self._search.step()
@@ -282,10 +284,7 @@ class _Chooser:
         return {self._listings[column] for column in reads(*atoms.values())}
 
     def _work(self, atoms: Atoms) -> Count:
-        work: Count = 1
-        for listing in self._used(atoms):
-            work = times(work, listing.size)
-        return work
+        return product(listing.size for listing in self._used(atoms))
 
     def _is_decided(self, expr: Expr) -> bool:
         return all(column in self._listings for column in reads(expr))
@@ -300,7 +299,7 @@ class _Chooser:
         elif isinstance(expr, Case):
             counts.append(sum(map(self._count, [*(result for _, result in expr.branches), expr.otherwise])))
         elif operands(expr):
-            counts.append(math.prod(map(self._count, operands(expr))))
+            counts.append(product(map(self._count, operands(expr))))
         return min(counts)
 
     def _culprit(self, expr: Expr) -> Expr:

@@ -1,12 +1,12 @@
 """Listing what can be read off a timestamp.
 
-A timestamp has too many values to list, but a *reading* of it, such as its month or `to_char(ts, 'Dy')`, stays
-the same over long stretches. So it is enough to read one sample from each stretch.
+A timestamp has too many values to list, but a *reading* of it, such as its month or `to_char(ts, 'Dy')`,
+stays the same over long stretches. So it is enough to read one sample from each stretch.
 """
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -16,10 +16,10 @@ from dp4sql_proxy.algebra.ir import Call, Cast, Column, Constant, Expr, Series
 from dp4sql_proxy.algebra.walk import reads, substitute
 from dp4sql_proxy.inference.actions import Count
 from dp4sql_proxy.inference.ranges.bounds import Bounds
-from dp4sql_proxy.inference.ranges.literals import DAY, HOUR, moment, parse_interval, position
+from dp4sql_proxy.inference.ranges.literals import DAY, HOUR, moment, of_interval, position
 from dp4sql_proxy.inference.ranges.scope import MIRRORED, Scope
-from dp4sql_proxy.inference.ranges.times import field_of, is_moment, text_of
-from dp4sql_proxy.planner.groups.listing import Listing, distinct, of_values, union
+from dp4sql_proxy.inference.ranges.times import field_of, interval_of, is_moment, text_of
+from dp4sql_proxy.planner.groups.listing import Listing, distinct, of_values, product, union
 from dp4sql_proxy.planner.groups.scenarios import Scenario
 from dp4sql_proxy.policy.types import DATE, INTERVAL, TIMESTAMP, SqlType
 
@@ -88,9 +88,9 @@ def reading(expr: Expr) -> Reading | None:
             if field_of(field) in _FIELDS:
                 return Reading(expr, operand, _FIELDS[field_of(field)][0], is_aligned=not zone)
         case Call("date_bin", (stride, operand, start)) if not reads(start):
-            interval = parse_interval(text_of(stride))
-            if interval and interval.bounds.low >= 1:
-                return Reading(expr, operand, int(interval.bounds.low), is_aligned=False)
+            interval = interval_of(stride)
+            if interval and of_interval(interval).low >= 1:
+                return Reading(expr, operand, int(of_interval(interval).low), is_aligned=False)
         case Call("extract" | "date_part", (field, operand)) if is_moment(operand.type):
             if field_of(field) not in ("second", "julian"):  # these two have fractions
                 return _of_fields(expr, operand, [field_of(field)])
@@ -98,6 +98,16 @@ def reading(expr: Expr) -> Reading | None:
             patterns = filter(None, _FORMAT.findall(text_of(format) or ""))
             return _of_fields(expr, operand, [_PATTERNS[pattern] for pattern in patterns])
     return None
+
+
+def orderings(scope: Scope, atoms: Collection[Expr]) -> Iterator[Expr]:
+    """Truncation keeps two timestamps in order, so no month of a cohort's activity lies before its first."""
+    for atom in atoms:
+        match atom:
+            case Call("date_trunc", (_, operand)) | Cast(operand, SqlType("date")) if is_moment(operand.type):
+                for left, operator, right in scope.comparisons:
+                    if left == operand and right.type == left.type and operator != "<>":
+                        yield predicate(operator[0].strip("=") + "=", atom, substitute(atom, {left: right}))
 
 
 def stretches(reading: Reading, scope: Scope) -> Count:
@@ -132,7 +142,7 @@ def sampled(readings: Sequence[Reading], scenario: Scenario, most: int) -> Listi
         samples = union([samples, of_values(type, [Constant(None, type)])])
     values = [substitute(reading.expr, {base: samples.columns[0]}) for reading in readings]
     relation, columns = as_columns(samples.relation, values)
-    size = min(samples.size, math.prod(stretches(reading, scope) for reading in readings))
+    size = min(samples.size, product(stretches(reading, scope) for reading in readings))
     return Listing(distinct(relation, columns), columns, min(size, samples.size * step // stretch + 3))
 
 
@@ -190,7 +200,7 @@ def _within(base: Expr, span: Bounds, step: int, scenario: Scenario) -> Listing:
     lows, highs = [_at(span.low, type)], [_at(span.high, type)]
     for condition in scenario.conditions if base.type != DATE else ():
         match condition:
-            case Call("<" | "<=" | "=" | ">=" | ">" as operator, (left, right)) if base in (left, right):
+            case Call(operator, (left, right)) if operator in MIRRORED and base in (left, right):
                 operator, limit = (operator, right) if left == base else (MIRRORED[operator], left)
                 if not reads(limit):
                     lows += [] if "<" in operator else [_end(limit, type, "+", operator == ">")]

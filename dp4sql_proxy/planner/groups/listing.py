@@ -11,7 +11,6 @@ from dp4sql_proxy.algebra.copying import fresh
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     Call,
-    Cast,
     Column,
     Constant,
     Expr,
@@ -21,9 +20,9 @@ from dp4sql_proxy.algebra.ir import (
     Union,
     Values,
 )
-from dp4sql_proxy.inference.actions import Count
+from dp4sql_proxy.inference.actions import Count, times
 from dp4sql_proxy.inference.ranges.bounds import Bounds
-from dp4sql_proxy.policy.types import DATE, INT4, NUMERIC, TEXT, SqlType
+from dp4sql_proxy.policy.types import DATE, INT4, NUMERIC, SqlType
 
 MAX_GROUPS = 1_000_000
 # The size of a listing that comes from a table.
@@ -98,10 +97,11 @@ def distinct(relation: Relation, columns: Sequence[Column]) -> Relation:
     return Aggregate(relation, tuple(dict.fromkeys(columns)))
 
 
-def distinct_spellings(relation: Relation, columns: Sequence[Column]) -> Relation:
-    """Keeps both 1.0 and 1.00. A key may tell them apart, and storage order must not choose between them."""
-    loose = [c for c in columns if c.type == NUMERIC or c.type.is_float or c.type.name == "interval"]
-    return distinct(*as_columns(relation, [*columns, *(Cast(column, TEXT) for column in loose)]))
+def product(sizes: Iterable[Count]) -> Count:
+    total: Count = 1
+    for size in sizes:
+        total = times(total, size)
+    return total
 
 
 def _decimal(value: Fraction) -> Decimal:
