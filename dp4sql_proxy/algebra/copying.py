@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     Column,
+    Expr,
     Extend,
     Given,
     Relation,
@@ -15,10 +17,11 @@ from dp4sql_proxy.algebra.ir import (
     Values,
     Window,
 )
-from dp4sql_proxy.algebra.walk import defined, map_expressions, map_inputs, nodes, substitute
+from dp4sql_proxy.algebra.walk import defined, map_expressions, map_inputs, nodes, subexpressions, substitute
 from dp4sql_proxy.errors import LimitExceeded
 
 MAX_OPERATORS = 2000
+MAX_TERMS = 50_000
 
 
 def fresh(relation: Relation) -> tuple[Relation, Mapping[Column, Column]]:
@@ -51,9 +54,19 @@ def fresh(relation: Relation) -> tuple[Relation, Mapping[Column, Column]]:
 
 
 def check_size(relation: Relation) -> None:
-    for count, _ in enumerate(nodes(relation)):
-        if count == MAX_OPERATORS:
-            raise too_large()
+    operators = list(islice(nodes(relation), MAX_OPERATORS + 1))
+    if len(operators) > MAX_OPERATORS:
+        raise too_large()
+    # The database writes a computed column out wherever it is named, so nested `x + x` would double each time.
+    terms: dict[Expr, int] = {}
+    for node in reversed(operators):
+        for column, expr in node.outputs if isinstance(node, Extend) else ():
+            terms[column] = sum(terms.get(e, 1) if isinstance(e, Column) else 1 for e in subexpressions(expr))
+            if terms[column] > MAX_TERMS:
+                raise LimitExceeded(
+                    f"an expression has more than {MAX_TERMS:,} terms, once its subqueries' columns are written out",
+                    "Simplify it.",
+                )
 
 
 def too_large() -> LimitExceeded:

@@ -1,4 +1,4 @@
-"""How much work one entity's rows can cause. Ballast evens out the rest; this part is bounded, then masked."""
+"""How much work one entity's own rows can cause. No ballast evens that out, so it is bounded and masked."""
 
 from dataclasses import dataclass
 

@@ -1,20 +1,19 @@
 """The last step before SQL is printed: no stored value may raise an error, or show its spelling."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 from dp4sql_proxy.algebra.build import constant
-from dp4sql_proxy.algebra.ir import Aggregate, Call, Column, Expr, Extend, Relation, Select, Window
+from dp4sql_proxy.algebra.ir import Aggregate, Call, Column, Expr, Extend, Relation, Select
 from dp4sql_proxy.algebra.liveness import prune
 from dp4sql_proxy.algebra.walk import map_expressions, map_inputs, map_operands, map_order, selected
 from dp4sql_proxy.errors import Unsupported
-from dp4sql_proxy.planner.guards import canonical, guard, guard_call, is_allowed
+from dp4sql_proxy.planner.guards import canonical, guard, guard_relation, is_allowed
 
 
 @lru_cache(maxsize=1024)
 def harden(select: Select) -> Select:
     """For the backing database. Raises Unsupported if anything lies outside the allow-list."""
-    relation = _harden(prune(select.relation, selected(select)))
+    relation = _canonical_keys(guard_relation(prune(select.relation, selected(select))))
     return Select(relation, select.columns, map_order(select.order, guard))
 
 
@@ -35,20 +34,15 @@ def soften(select: Select) -> Select:
     return Select(visit(select.relation), select.columns, map_order(select.order, _guard_where_possible))
 
 
-def _harden(relation: Relation) -> Relation:
-    match relation := map_expressions(map_inputs(relation, _harden), guard):
-        case Window(source, windows):
-            return Window(source, tuple((c, replace(w, function=guard_call(w.function))) for c, w in windows))
-        case Aggregate(source, keys, calls):
-            calls = tuple((column, guard_call(call)) for column, call in calls)
-            # Of equal keys such as 1.0 and 1.00, the database would show whichever it met first.
-            spelt = {key: Column(key.name, key.type) for key in keys if canonical(key) != key}
-            if not spelt:
-                return Aggregate(source, keys, calls)
+def _canonical_keys(relation: Relation) -> Relation:
+    """Of equal keys such as 1.0 and 1.00, the database would show whichever it met first."""
+    match relation := map_inputs(relation, _canonical_keys):
+        case Aggregate(source, keys, calls) if spelt := {
+            k: Column(k.name, k.type) for k in keys if canonical(k) != k
+        }:
             source = Extend(source, tuple((new, canonical(key)) for key, new in spelt.items()))
-            return Extend(
-                Aggregate(source, tuple(spelt.get(key, key) for key in keys), calls), tuple(spelt.items())
-            )
+            grouped = Aggregate(source, tuple(spelt.get(key, key) for key in keys), calls)
+            return Extend(grouped, tuple(spelt.items()))
     return relation
 
 
