@@ -1,0 +1,1 @@
+"""The statistics behind each aggregate, and the IR that tallies them. `estimator` puts them together."""

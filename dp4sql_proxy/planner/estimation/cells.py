@@ -1,0 +1,67 @@
+"""Which cell of a released vector each row falls in. The cells are public, and a row falls in at most one."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dp4sql_proxy.algebra.build import all_of, predicate
+from dp4sql_proxy.algebra.ir import Column, Given, Join, JoinKind, Relation, Select
+
+GivenRows = dict[str, Sequence[Sequence[str | None]]]
+# Runs a statement in the release's snapshot. The rows of any Givens that we make go with it.
+Fetch = Callable[[Select, GivenRows], Awaitable[Sequence[Sequence[Any]]]]
+
+
+class Cells(Protocol):
+    def __len__(self) -> int: ...
+
+    @property
+    def given(self) -> GivenRows: ...
+
+    @property
+    def columns(self) -> frozenset[Column]:
+        """Those that decide a row's cell."""
+
+    def split(self, rows: Relation) -> tuple[Relation, tuple[Column, ...]]:
+        """The rows, and what to group them by."""
+
+    def label(self, totals: Relation) -> tuple[Relation, tuple[Column, ...]]:
+        """The grouped rows that fall in a cell, and the columns that say which."""
+
+    def index(self, label: Sequence[Any]) -> int: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Groups:
+    """A cell for each group."""
+
+    keys: tuple[Column, ...]
+    not_null: frozenset[Column]
+    listed: Given | None  # a group's number, and then its keys. None if there are no keys
+    size: int
+    given: GivenRows
+    outside: bool = False  # one more cell takes the rows that are in none of the groups
+
+    def __len__(self) -> int:
+        return self.size + self.outside
+
+    @property
+    def columns(self) -> frozenset[Column]:
+        return frozenset(self.keys)
+
+    def split(self, rows: Relation) -> tuple[Relation, tuple[Column, ...]]:
+        return rows, self.keys
+
+    def label(self, totals: Relation) -> tuple[Relation, tuple[Column, ...]]:
+        if self.listed is None:
+            return totals, ()
+        number, *values = self.listed.columns
+        same = (
+            predicate("=" if key in self.not_null else "is not distinct from", key, value)
+            for key, value in zip(self.keys, values, strict=True)
+        )
+        kind: JoinKind = "left" if self.outside else "inner"
+        return Join(kind, totals, self.listed, all_of(same)), (number,)
+
+    def index(self, label: Sequence[Any]) -> int:
+        return 0 if not label else self.size if label[0] is None else int(label[0])

@@ -1,0 +1,163 @@
+"""An aggregate's argument as an exact number in a public range, and a released number as the call's type."""
+
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from fractions import Fraction
+
+from dp4sql_proxy.algebra.build import TRUE, cast, constant, not_null
+from dp4sql_proxy.algebra.ir import Call, Column, Constant, Expr, Relation
+from dp4sql_proxy.algebra.nulls import never_null
+from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.inference.facts import facts
+from dp4sql_proxy.inference.ranges import value_bounds, value_range
+from dp4sql_proxy.mechanisms.noise import Exact
+from dp4sql_proxy.planner.estimation.arithmetic import apply, decimal, number, times
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.types import FLOAT8, INT4, NUMERIC, TEXT, SqlType
+
+# With no declared range, values are still clamped to this, so that no sum or square can overflow.
+LIMIT = Fraction(10**30)
+MICROSECOND = Fraction(1, 10**6)
+_DAY = 86400
+_EPOCH = datetime(1970, 1, 1)
+_RECENT = datetime(2025, 1, 1)  # with no declared range, the search for a date starts from here
+_INTEGER_BITS = {"int2": 15, "int4": 31, "int8": 63}
+_TIMES = ("timestamp", "timestamptz", "time", "interval")
+_NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    """Dates count days, and times seconds."""
+
+    name: str
+    value: Expr  # an integer or a numeric. It is never NULL, and lies in [low, high] whatever the data
+    present: Expr  # false where the argument is NULL or not finite. `value` is then the nearest to 0
+    low: Fraction
+    high: Fraction
+    bounded: bool  # by public knowledge
+    step: Fraction | None  # every value is a multiple of this
+    origin: Fraction = Fraction(0)  # a guess at where values lie
+
+    @staticmethod
+    def of(argument: Expr, source: Relation, policy: Policy) -> "Quantity":
+        raw = _as_number(argument)
+        low, high = value_range(argument, source, policy)
+        step = _step(raw, value_bounds(argument, source, policy).step if raw is argument else MICROSECOND)
+        bounded = low is not None and high is not None and max(-low, high) <= LIMIT
+        limit = LIMIT if not raw.type.is_integer else Fraction(2 ** _INTEGER_BITS[raw.type.name])
+        high = _outward(min(max(limit if high is None else high, -limit), limit - 1), step, ROUND_CEILING)
+        low = _outward(min(max(-limit if low is None else low, -limit), high), step, ROUND_FLOOR)
+
+        finite = _finite(raw)
+        exact = finite if raw.type.is_integer else cast(_widened(finite), NUMERIC)
+        certain = raw.type.is_integer and never_null(raw, facts(source, policy).not_null)
+        filled = exact if certain else apply("coalesce", exact, number(0, exact.type))
+        # GREATEST and LEAST skip NULL, so the result is in range even if a guard should make one.
+        value = apply("least", apply("greatest", filled, number(low, exact.type)), number(high, exact.type))
+        origin = {"date": (_RECENT - _EPOCH).days, "timestamp": (_RECENT - _EPOCH).days * _DAY}
+        return Quantity(
+            name_of(argument),
+            value,
+            TRUE if certain else not_null(finite),
+            low,
+            high,
+            bounded,
+            step,
+            Fraction(origin.get(argument.type.name.removesuffix("tz"), 0)),
+        )
+
+    def always_present(self) -> "Quantity":
+        return replace(self, present=TRUE)
+
+    def possible(self, value: Exact) -> Exact:
+        """The nearest value that a sum of such quantities could have."""
+        if (self.low >= 0 and value < 0) or (self.high <= 0 and value > 0):
+            return 0
+        return round(value / self.step) * self.step if self.step else value
+
+
+def name_of(argument: Expr) -> str:
+    return argument.name if isinstance(argument, Column) and argument.name != "?column?" else "…"
+
+
+def as_text(value: Exact | float, type: SqlType) -> str:
+    """The nearest value of the type, in PostgreSQL's input form."""
+    match type.name:
+        case name if type.is_integer:
+            limit = 2 ** _INTEGER_BITS[name]
+            return str(min(max(round(value), -limit), limit - 1))
+        case "float4":
+            return repr(min(max(float(value), -3.4e38), 3.4e38) if abs(float(value)) > 1e-37 else 0.0)
+        case "float8":
+            return repr(float(value))
+        case "numeric":
+            if isinstance(value, float) or 10**30 % value.denominator:
+                return format(Decimal(f"{float(value):.15g}"), "f")
+            return format(decimal(value), "f")
+        case "date":
+            return date.fromordinal(min(max(round(value) + _EPOCH.toordinal(), 1), 3_652_059)).isoformat()
+        case "interval":
+            days, rest = divmod(min(abs(round(value / MICROSECOND)), 2**63 - 1), _DAY * 10**6)
+            sign = "-" if value < 0 else "+"
+            return f"{sign}{days} days {sign}{decimal(rest * MICROSECOND):f} seconds"
+        case "time":
+            return (_EPOCH + _span(value, timedelta(0), timedelta(1, 0, -1))).time().isoformat()
+    moment = _EPOCH + _span(value, datetime.min - _EPOCH, datetime.max - _EPOCH)
+    return moment.isoformat(" ") + ("+00" if type.name == "timestamptz" else "")
+
+
+def _span(seconds: Exact | float, least: timedelta, most: timedelta) -> timedelta:
+    tick = timedelta(microseconds=1)
+    return tick * min(max(round(Fraction(seconds) / MICROSECOND), least // tick), most // tick)
+
+
+def _as_number(argument: Expr) -> Expr:
+    type = argument.type
+    if not (type.is_number or (type.schema == "pg_catalog" and type.name in ("date", *_TIMES))):
+        raise Unsupported(
+            f"values of type {type.name} cannot be aggregated privately",
+            "Numbers, dates, times and intervals can. For other types, count the rows with each value.",
+        )
+    if type.is_number:
+        return argument
+    if type.name == "date":
+        return Call("-", (argument, constant(_EPOCH.date(), type)), INT4)
+    seconds = Call("extract", (constant("epoch", TEXT), argument), NUMERIC)
+    if type.name == "interval":
+        # Intervals compare and add as if a year had 360 days, but their epoch gives it 365¼.
+        years = Call("extract", (constant("year", TEXT), argument), NUMERIC)
+        seconds = apply("-", seconds, times(Fraction(21 * _DAY, 4), years))
+    return seconds
+
+
+def _step(raw: Expr, known: Fraction | int | None) -> Fraction | None:
+    """A power of ten. It only tidies released values, so privacy never rests on it."""
+    if raw.type.is_integer:
+        return Fraction(1)
+    steps = (Fraction(1, 10**places) for places in range(20))
+    return (
+        next((step for step in steps if known % step == 0), None) if known and not raw.type.is_float else None
+    )
+
+
+def _finite(raw: Expr) -> Expr:
+    """NULL in place of NaN and the infinities. NULLIF reads its operand only once."""
+    if not raw.type.is_integer:
+        plain = SqlType(raw.type.name)
+        for text in _NOT_FINITE[: 1 if raw.type.modifiers else None]:
+            raw = Call("nullif", (raw, Constant(text, plain)), plain)
+    return raw
+
+
+def _widened(expr: Expr) -> Expr:
+    """A real goes to numeric with only six digits."""
+    return cast(expr, FLOAT8) if expr.type.is_float else expr
+
+
+def _outward(bound: Fraction, step: Fraction | None, rounding: str) -> Fraction:
+    """A bound that can be written down exactly, and that cuts off no possible value."""
+    if step:
+        return (bound // step if rounding == ROUND_CEILING else -(-bound // step)) * step
+    return Fraction(Context(prec=34, rounding=rounding).divide(bound.numerator, bound.denominator))

@@ -1,0 +1,141 @@
+"""Releasing sums, on the inferred route and on the capped."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from dp4sql_proxy.algebra.ir import Column
+from dp4sql_proxy.mechanisms.caps import Cap, Problem, choose_cap
+from dp4sql_proxy.mechanisms.margins import Sums
+from dp4sql_proxy.mechanisms.noise import Exact, Purse, Sensitivity
+from dp4sql_proxy.planner.estimation.cells import Cells, Fetch
+from dp4sql_proxy.planner.estimation.rows import Bounds, Rows, finite
+from dp4sql_proxy.planner.estimation.tallies import Ladder, Term, ladders, totals
+
+T = TypeVar("T")
+
+# With no bounds to go by, caps are sought between these.
+_SMALLEST_CAP, _LARGEST_CAP = 2.0**-24, 2.0**110
+_MOST_ROWS = 2.0**30  # of one entity
+_CELLS_ON_THE_LOOP = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Statistic:
+    """Terms that are released in one draw. On the capped route they share a norm and a cap."""
+
+    rows: Rows
+    terms: tuple[Term, ...]
+    capped: bool
+    name: str
+    # What an error in each term matters, summed. The more noise matters, the lower the best cap.
+    importance: float = 1.0
+
+    @property
+    def whole(self) -> bool:
+        return all(term.whole for term in self.terms)
+
+    def inferred(self, cells: frozenset[Column]) -> Bounds:
+        each = [term.inferred(self.rows, cells) for term in self.terms]
+        known = {
+            name: [b for bounds in each if (b := bounds[name]) is not None] for name in self.rows.actions
+        }
+        return {name: sum(bs, Fraction(0)) if len(bs) == len(each) else None for name, bs in known.items()}
+
+    def per_cap(self, cells: frozenset[Column]) -> Sensitivity:
+        term, *others = self.terms
+        return self.rows.per_owner(one_sided=not cells and not others and (term.low >= 0 or term.high <= 0))
+
+    def problem(self, cells: Cells, groups: int) -> Problem:
+        per_row = float(sum(max(-term.low, term.high) for term in self.terms))
+        highest = min(min(self.rows.most, _MOST_ROWS) * per_row, _LARGEST_CAP)
+        return Problem(
+            self.name,
+            1.0 if self.whole else min(_SMALLEST_CAP, highest * _SMALLEST_CAP) or _SMALLEST_CAP,
+            highest,
+            self.whole,
+            groups * self.importance,
+            self.rows.per_owner(),
+            self.per_cap(cells.columns),
+            finite(self.inferred(cells.columns)),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    sums: list[Sums]  # for each term
+    cap: Cap | None = None
+
+
+async def measure(fetch: Fetch, cells: Cells, purses: Mapping[Statistic, Purse]) -> dict[Statistic, Release]:
+    """Spends each statistic's purse on it. Those over the same rows and on the same route share a scan."""
+    scans: defaultdict[tuple[Rows, bool], list[Statistic]] = defaultdict(list)
+    for statistic in purses:
+        scans[statistic.rows, statistic.capped].append(statistic)
+    released = {}
+    for (rows, capped), statistics in scans.items():
+        if capped:
+            found = await ladders(fetch, rows, cells, [statistic.terms for statistic in statistics])
+            for statistic, ladder in zip(statistics, found, strict=True):
+                purse = purses[statistic]
+                cap = choose_cap(statistic.problem(cells, len(cells)), ladder.population, purse)
+                draw = partial(release_capped, statistic, cells, ladder, cap, purse)
+                released[statistic] = await off_the_loop(draw, len(cells))
+        else:
+            vectors = await totals(fetch, rows, cells, [term for s in statistics for term in s.terms])
+            for statistic in statistics:
+                exact = [value for _ in statistic.terms for value in vectors.pop(0)]
+                draw = partial(release_inferred, statistic, cells, exact, purses[statistic])
+                released[statistic] = await off_the_loop(draw, len(cells))
+    return released
+
+
+def release_inferred(statistic: Statistic, cells: Cells, exact: Sequence[Exact], purse: Purse) -> Release:
+    sensitivity = finite(statistic.inferred(cells.columns))
+    assert sensitivity is not None
+    return Release(_draw(statistic, exact, sensitivity, purse, Cap(None)))
+
+
+def release_capped(statistic: Statistic, cells: Cells, ladder: Ladder, cap: Cap, purse: Purse) -> Release:
+    exact = ladder.capped(cap.limit, statistic.whole, len(statistic.terms), len(cells))
+    sensitivity = cap.sensitivity(statistic.problem(cells, len(cells)))
+    return Release(_draw(statistic, exact, sensitivity, purse, cap), cap)
+
+
+def cap_remark(statistic: Statistic, cap: Cap, in_units: bool = True) -> str:
+    """`in_units` is false if the norm mixes terms, so that its size would mean nothing to an analyst."""
+    name = statistic.name
+    if cap.limit is None:
+        reason = "too few entities to choose a cap" if cap.blind else "no cap beats the declared bounds"
+        return f"{name}: {reason}, so nothing was cut."
+    if cap.blind:
+        return f"{name}: too few entities to choose a cap, so the answer is mostly noise."
+    limit = f" at {float(cap.limit):,.12g}" if in_units else ""
+    return (
+        f"{name}: each entity's part was capped{limit}, which cut about {round(cap.entities_cut):,} of them."
+    )
+
+
+async def off_the_loop(work: Callable[[], T], cells: int) -> T:
+    """Long work goes to a thread, so that it stalls no other client."""
+    return work() if cells <= _CELLS_ON_THE_LOOP else await asyncio.to_thread(work)
+
+
+def _draw(
+    statistic: Statistic, exact: Sequence[Exact], sensitivity: Sensitivity, purse: Purse, cap: Cap
+) -> list[Sums]:
+    whole = statistic.whole and cap.limit is None
+    noisy, scale = purse.release(statistic.name, exact, sensitivity, whole=whole)
+    size = len(noisy) // len(statistic.terms)
+    sums = [
+        Sums(noisy[i * size : (i + 1) * size], scale, np.zeros(size), whole)
+        for i in range(len(statistic.terms))
+    ]
+    cut = cap.cut(np.sum([np.abs(term.floats) for term in sums], axis=0))
+    return [replace(term, cut=cut) for term in sums]

@@ -1,0 +1,190 @@
+"""From a measurement to its released values.
+
+`prepare` reads no data. It divides the measurement into parts, picks each one's route, and gives each a share
+of ε. `Estimator.run` puts that share in a purse, and a part can draw noise only by spending its purse.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import Literal
+
+from dp4sql_proxy.algebra.build import TRUE
+from dp4sql_proxy.algebra.ir import Column, Given
+from dp4sql_proxy.algebra.query import RouteSetting
+from dp4sql_proxy.inference.facts import facts
+from dp4sql_proxy.inference.rules import is_public
+from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
+from dp4sql_proxy.planner.estimation.calls import Recipe, Recipes, clearly_positive
+from dp4sql_proxy.planner.estimation.cells import Fetch, Groups
+from dp4sql_proxy.planner.estimation.keys import GroupChoice, Key
+from dp4sql_proxy.planner.estimation.needs import Needs, Part, Results, Total
+from dp4sql_proxy.planner.estimation.releases import release
+from dp4sql_proxy.planner.estimation.rows import Rows, Unbounded
+from dp4sql_proxy.planner.estimation.sums import off_the_loop
+from dp4sql_proxy.planner.estimation.tallies import Term
+from dp4sql_proxy.planner.groups import why_no_groups
+from dp4sql_proxy.planner.measurement import Measurement
+from dp4sql_proxy.policy.model import Cost, Policy
+from dp4sql_proxy.policy.types import INT4
+
+__all__ = ["Estimator", "Released", "ReleasedRow", "Unbounded", "prepare"]
+
+Epsilon = Mapping[str, Fraction]
+
+
+@dataclass(frozen=True, slots=True)
+class ReleasedRow:
+    number: int  # of the group
+    keys: Key  # empty, unless the groups were chosen privately
+    values: tuple[str | None, ...]  # for each call
+    margins: tuple[float | None, ...]  # in days for dates, and in seconds for times and intervals
+
+
+@dataclass(frozen=True, slots=True)
+class Released:
+    rows: list[ReleasedRow]
+    remarks: list[str]
+
+
+def prepare(measurement: Measurement, policy: Policy, route: RouteSetting) -> "Estimator":
+    if route == "capped" and measurement.owned is None:
+        raise Unbounded(
+            "this query cannot be capped, since its rows do not each stay with one entity",
+            "SET dp4sql.route = auto.",
+        )
+    rows = Rows.of(measurement, policy, route)
+    recipes = Recipes(rows, [call for _, call in measurement.calls])
+    choice, presence = None, None
+    if measurement.keys and measurement.groups is None:
+        if not measurement.delta:
+            names = ", ".join(key.name.replace("?column?", "an expression") for key in measurement.keys)
+            raise Unbounded(
+                f"grouping by {names} would reveal which values occur in private rows",
+                why_no_groups(
+                    measurement.source, measurement.keys, policy, partial(is_public, policy=policy)
+                ),
+            )
+        choice = GroupChoice.of(rows)
+    elif not measurement.calls:
+        counted = rows if rows.owned is None or rows.most <= 1 else rows.by_owner()
+        presence = recipes.needs.total(counted, Term.counting(TRUE, "the size of each group"))
+
+    parts = recipes.needs.parts()
+    claims = [(part.weight, part.sensitivity) for part in parts]
+    if choice:  # a group that is left out has no answer at all, so the choice gets half
+        claims.append((sum((weight for weight, _ in claims), Fraction(0)) or Fraction(1), choice.sensitivity))
+    shares = _divide(measurement.epsilon, claims)
+    return Estimator(measurement, rows, recipes.needs, recipes.recipes, parts, choice, presence, shares)
+
+
+def _divide(epsilon: Epsilon, claims: Sequence[tuple[Fraction, Sensitivity]]) -> list[Epsilon]:
+    """Each protection's ε goes to the claims that it feels, by their weights.
+
+    One draw serves all protections, at the scale that the most demanding needs, so the others pay less.
+    """
+    weights = {p: sum(weight for weight, felt in claims if felt.get(p)) for p in epsilon}
+    shares: list[Epsilon] = []
+    for weight, felt in claims:
+        scale = Purse({p: epsilon[p] * weight / weights[p] for p in epsilon if felt.get(p)}).scale(felt)
+        shares.append({p: felt[p] / scale for p in epsilon if felt.get(p)})
+    return shares
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    _measurement: Measurement
+    _rows: Rows
+    _needs: Needs
+    _recipes: Sequence[Recipe]
+    _parts: Sequence[Part]
+    _choice: GroupChoice | None
+    _presence: Total | None  # for a DISTINCT over a public set, what says whether a group is there
+    _shares: Sequence[Epsilon]  # for each part, and then for the choice
+
+    @property
+    def route(self) -> Literal["inferred", "capped"]:
+        capped = any(part.capped for part in self._parts) or (self._choice and self._choice.voting)
+        return "capped" if capped else "inferred"
+
+    @cached_property
+    def cost(self) -> Mapping[str, Cost]:
+        choosing = self._shares[-1] if self._choice else {}
+        return {
+            p: Cost(
+                sum((share.get(p, Fraction(0)) for share in self._shares), Fraction(0)),
+                self._measurement.delta if p in choosing else Fraction(0),
+            )
+            for p in self._measurement.epsilon
+        }
+
+    @property
+    def sensitivity(self) -> Mapping[str, list[Fraction | None]]:
+        return {
+            p: [r.bounds[p] if r.bounds else None for r in self._recipes] for p in self._measurement.epsilon
+        }
+
+    @cached_property
+    def uses_frequencies(self) -> bool:
+        """A capped part does too, since it may fall back on its inferred bound."""
+        used = {part.rows for part in self._parts} | ({self._choice.rows} if self._choice else set())
+        return any(rows.uses_frequencies for rows in used)
+
+    @property
+    def identity(self) -> str:
+        return "\n".join(sorted(self.describe()))
+
+    def describe(self) -> list[str]:
+        lines = [
+            f"{part.name}: {'capped' if part.capped else 'inferred'}, {_paid(share)}"
+            if share
+            else f"{part.name}: exact"
+            for part, share in zip(self._parts, self._shares, strict=False)
+        ]
+        if self._choice:
+            delta = float(self._measurement.delta)
+            lines.append(f"the groups: noisy threshold, {_paid(self._shares[-1])}, δ = {delta:g}")
+        return lines
+
+    async def run(self, fetch: Fetch, groups: Given | None, size: int) -> Released:
+        """`groups` lists the public groups, each after its number, and there are `size` of them."""
+        keys, remarks = self._measurement.keys, list[str]()
+        not_null = facts(self._rows.relation, self._rows.policy).not_null
+        cells, chosen = Groups(keys, not_null, groups, size, {}), None
+        if self._choice:
+            chosen, remark = await self._choice.choose(
+                fetch, Purse(self._shares[-1]), self._measurement.delta
+            )
+            remarks.append(remark)
+            columns = (Column("number", INT4), *(Column(key.name, key.type) for key in keys))
+            listed = [(str(number), *key) for number, key in enumerate(chosen)]
+            cells = Groups(
+                keys, not_null, Given("chosen", columns, columns[1:]), len(chosen), {"chosen": listed}
+            )
+        if not cells.size:
+            return Released([], remarks)
+
+        purses = {part.what: Purse(share) for part, share in zip(self._parts, self._shares, strict=False)}
+        results = await release(fetch, self._needs, cells, purses, remarks)
+        remarks += [recipe.remark for recipe in self._recipes if recipe.remark]
+        rows = await off_the_loop(partial(self._released_rows, results, cells.size, chosen), cells.size)
+        return Released(rows, list(dict.fromkeys(remarks)))
+
+    def _released_rows(self, results: Results, size: int, chosen: Sequence[Key] | None) -> list[ReleasedRow]:
+        answers = [recipe.answers(results) for recipe in self._recipes]
+        present = clearly_positive(results.totals[self._presence], size) if self._presence else [True] * size
+        return [
+            ReleasedRow(
+                number,
+                chosen[number] if chosen else (),
+                tuple(column[number][0] for column in answers),
+                tuple(column[number][1] for column in answers),
+            )
+            for number in range(size)
+            if present[number]
+        ]
+
+
+def _paid(share: Epsilon) -> str:
+    return "ε = " + ", ".join(f"{float(epsilon):.4g} for {name}" for name, epsilon in share.items())
