@@ -46,7 +46,8 @@ def find_binaries() -> Path:
 def _candidates() -> Iterator[Path]:
     if on_path := shutil.which("initdb"):
         yield Path(on_path).resolve().parent
-    yield Path(sys.base_prefix, "bin")  # a conda environment that is not activated
+    # An environment that is not activated may hold one: a virtual one, or the conda one under it.
+    yield from (Path(sys.prefix, "bin"), Path(sys.base_prefix, "bin"))
     for pattern in _PACKAGE_FOLDERS:
         yield from map(Path, sorted(glob(pattern), key=_numbers, reverse=True))
 
