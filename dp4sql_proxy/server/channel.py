@@ -16,6 +16,8 @@ _BUFFER_BYTES = 64 * KIB
 class Channel(asyncio.Protocol):
     """Unlike asyncio's streams, this reports a lost peer at once, while its owner is busy elsewhere."""
 
+    _transport: asyncio.Transport
+
     def __init__(self, limit: int, on_open: Callable[["Channel"], None] | None = None) -> None:
         self.framer = Framer(limit)
         self.on_lost: Callable[[], None] | None = None

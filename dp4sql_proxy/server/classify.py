@@ -4,6 +4,7 @@ Syntax is the mirror's to check, and it checks a statement before the proxy acts
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from dp4sql_proxy.errors import ReadOnly, Unsupported
 from dp4sql_proxy.server.faults import UnknownSetting
@@ -140,7 +141,11 @@ class _Outline:
         if self.keys[at - 1] == "(":
             opens_cte = at > 1 and self.keys[at - 2] in ("as", "materialized")
             return opens_cte and self.keys[at] in ("update", "delete")
-        return self.keys[0] == "with" and self._find("select") is None and self._find(self.keys[at]) == at
+        return (
+            self.keys[0] == "with"
+            and "select" not in self._outermost
+            and self._outermost.get(self.keys[at]) == at
+        )
 
     def _set(self) -> Kind:
         at = 2 if self.keys[1:2] in (["local"], ["session"]) else 1
@@ -163,7 +168,7 @@ class _Outline:
                 return CloseCursor(name)
             case "fetch" | "move":
                 return Fetch(name, verb.upper(), *self._distance())
-        end = (self._find("as" if verb == "prepare" else "for") or len(self.tokens)) + 1
+        end = (self._outermost.get("as" if verb == "prepare" else "for") or len(self.tokens)) + 1
         body = self._inner(end)
         if not isinstance(body, Select):
             return body if isinstance(body, Refused) else Plain()
@@ -189,7 +194,7 @@ class _Outline:
         options: dict[str, str] = {}
         at = 1
         if self.keys[1:2] == ["("] and self.keys[2:3] and self.keys[2] not in _QUERIES:
-            at = (self._find(")") or len(self.tokens)) + 1
+            at = (self._outermost.get(")") or len(self.tokens)) + 1
             words = " ".join(token.value.strip("'").lower() for token in self.tokens[2 : at - 1])
             options = dict(option.strip().partition(" ")[::2] for option in words.split(","))
         while self.keys[at : at + 1] in (["analyze"], ["analyse"], ["verbose"]):
@@ -203,8 +208,8 @@ class _Outline:
         return Explain(body, analyze, options.get("format", "text"))
 
     def _copy(self) -> Kind:
-        to = self._find("to")
-        if self._find("from") is not None:
+        to = self._outermost.get("to")
+        if "from" in self._outermost:
             return _write("COPY FROM")
         if to is None or to < 2 or self.keys[to + 1 : to + 2] not in (["stdout"], ["stdin"]):
             return Refused(Unsupported, "COPY to a file or program is not supported", "Use COPY … TO STDOUT.")
@@ -217,7 +222,7 @@ class _Outline:
             return Refused(
                 Unsupported, "COPY BINARY is not supported", "Use COPY … TO STDOUT (FORMAT binary)."
             )
-        columns = self._find("(")
+        columns = self._outermost.get("(")
         if columns is None or columns > to:
             sql = f"SELECT * FROM {self._text(1, to)}"
         else:
@@ -232,15 +237,17 @@ class _Outline:
             return Plain()
         return _Outline(self.sql, tokens, self.origin).kind()
 
-    def _find(self, wanted: str) -> int | None:
-        """Where a keyword or parenthesis first stands outside all other parentheses."""
+    @cached_property
+    def _outermost(self) -> dict[str, int]:
+        """Where each keyword or parenthesis first stands outside all other parentheses."""
+        places: dict[str, int] = {}
         depth = 0
         for at, key in enumerate(self.keys):
             depth -= key == ")"
-            if key == wanted and depth == 0 and (at == 0 or self.keys[at - 1] != "."):
-                return at
+            if depth == 0 and (at == 0 or self.keys[at - 1] != "."):
+                places.setdefault(key, at)
             depth += key == "("
-        return None
+        return places
 
     def _text(self, start: int = 0, end: int | None = None) -> str:
         tokens = self.tokens[start:end]

@@ -79,7 +79,7 @@ class Delivery:
             if not rows:
                 break
             sent += len(rows)
-        if binary:
+        if binary and sent:
             client.send(frame(b"d", _BINARY_COPY_TRAILER))
         client.send(backend.COPY_DONE + backend.command_complete(f"COPY {sent}"))
 
@@ -90,7 +90,7 @@ class Delivery:
 def _copied(reply: Reply, rows: int, binary: bool, with_header: bool) -> list[bytes]:
     """COPY sends a message for each row. A text header has its own, and a binary one shares the first."""
     messages = [message for message in reply.kept if message.startswith(b"d")]
-    if not binary:
+    if not binary or not rows:
         return messages if with_header else messages[-rows:]
-    first = messages[0][5:] if rows else messages[0][5:].removesuffix(_BINARY_COPY_TRAILER)
+    first = messages[0][5:]
     return [frame(b"d", first if with_header else first[_BINARY_COPY_HEADER_BYTES:]), *messages[1:-1]]

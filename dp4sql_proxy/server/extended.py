@@ -45,7 +45,18 @@ from dp4sql_proxy.server.statements import (
 from dp4sql_proxy.server.takeover import Analyst, TakeOver
 from dp4sql_proxy.wire import backend
 from dp4sql_proxy.wire.framing import frame
-from dp4sql_proxy.wire.frontend import BINARY, PORTAL, SYNC, TEXT, Bind, Close, Describe, Execute, Parse
+from dp4sql_proxy.wire.frontend import (
+    BINARY,
+    PORTAL,
+    SYNC,
+    TEXT,
+    Bind,
+    Close,
+    Describe,
+    Execute,
+    Parse,
+    each_format,
+)
 
 log = logging.getLogger(__name__)
 
@@ -102,6 +113,8 @@ class Conversation:
             bind = Bind(bind.portal, OWN)
         elif statement and (select := self.take_over.watched(kind)):
             portal, bind = await self.take_over.bind(statement, select, bind, shift) or (None, bind)
+        elif isinstance(kind, Fetch) and (cursor := named.portal(kind.name)):
+            portal = Portal(kind, bind.result_formats, cursor.columns)
         undo = named.add_portal(bind.portal, portal or Portal(kind, bind.result_formats))
         link.send(bind.encode(), hide, shift=None if portal else shift, undo=undo)
         if bind.statement == OWN:
@@ -109,7 +122,10 @@ class Conversation:
 
     def describe(self, describe: Describe, hide: bytes = b"") -> None:
         portal = self.named.portal(describe.name) if describe.what == PORTAL else None
-        self.link.send(describe.encode(), hide, swap=portal.description if portal else None)
+        original = None
+        if portal and portal.columns and (formats := each_format(portal.formats, len(portal.columns))):
+            original = backend.row_description(portal.columns, formats)
+        self.link.send(describe.encode(), hide, swap=original)
 
     def close(self, close: Close, hide: bytes = b"") -> None:
         drop = self.named.drop_portals if close.what == PORTAL else self.named.drop_statements
@@ -119,7 +135,8 @@ class Conversation:
         link = self.link
         portal = self.named.portal(execute.portal) or Portal(Plain())
         kind = portal.kind
-        feed = self.feed_of(kind) if isinstance(kind, Fetch) else portal.feed
+        source = self.named.portal(kind.name) if isinstance(kind, Fetch) else portal
+        feed = source.feed if source else None
         if isinstance(kind, Refused):
             link.send(execute.encode(), EVERYTHING)
             raise kind.error()
@@ -130,7 +147,7 @@ class Conversation:
             return
         if not portal.pure:
             self.probe.touch()
-        link.send(execute.encode(), shift=None if portal.description else shift, undo=self._record(portal))
+        link.send(execute.encode(), shift=None if portal.columns else shift, undo=self._record(portal))
 
     async def sync(self) -> None:
         self.link.send(SYNC, b"Z")
@@ -145,13 +162,10 @@ class Conversation:
 
     async def ready(self) -> None:
         self.interrupt.clear()
+        self.link.report_settings()
         self.link.client.send(frame(b"Z", self.link.status))
         await self.link.client.flush()
         await self.take_over.sweep(parking=True)
-
-    def feed_of(self, fetch: Fetch) -> Feed | None:
-        cursor = self.named.portal(fetch.name)
-        return cursor.feed if cursor else None
 
     @contextmanager
     def refusals(self) -> Iterator[None]:
@@ -194,7 +208,7 @@ class Conversation:
             case Deallocate(name):
                 return named.drop_statements(name)
             case Declare(name=name, hold=hold, binary=binary):
-                cursor = Portal(Plain(), (BINARY if binary else TEXT,), feed=portal.feed, hold=hold)
+                cursor = replace(portal, kind=Plain(), formats=(BINARY if binary else TEXT,), hold=hold)
                 return named.add_portal(name, cursor)
             case CloseCursor(name):
                 return named.drop_portals(name)

@@ -19,6 +19,10 @@ class Failed(Exception):
     """The mirror raised an error, which is on its way to the client."""
 
 
+class BadBind(Refusal):
+    sqlstate = "08P01"
+
+
 class InvalidBytes(Refusal):
     sqlstate = "22021"
 

@@ -62,7 +62,9 @@ class Feed:
     async def _next_chunk(self) -> Sequence[TextRow]:
         assert self._chunks is not None
         try:
-            return await anext(self._chunks)
+            chunk = await anext(self._chunks)
+            # In COPY's text form, a row of no columns looks like a row of one.
+            return chunk if self.shape.names else [()] * len(chunk)
         except StopAsyncIteration:
             self._chunks = None
             return ()

@@ -19,7 +19,9 @@ PORTALS = 5000  # cursors too
 # A public result up to this size is read at once, which frees its connection and lets a cursor scroll.
 SMALL_RESULT_ROWS = 10_000
 SMALL_RESULT_CHARACTERS = 2 * MIB
-ANALYST_OPEN_RESULTS = 8  # read in part, and waiting for the client to ask for more
+# Larger ones that wait for the client to ask for more. Each holds one of the few backing connections.
+OPEN_RESULTS = 8
+ANALYST_OPEN_RESULTS = 4
 
 LOGIN_SECONDS = 30
 IDLE_IN_TRANSACTION_SECONDS = 1800  # also between the messages of a pipeline

@@ -68,6 +68,8 @@ class Link:
         self.standard_strings = True
         self.waiting_since: float | None = None
         self._replies: deque[Reply] = deque()
+        self._changed: dict[bytes, bytes] = {}  # ParameterStatus messages, by setting
+        self._reported: dict[bytes, bytes] = {}
 
     @classmethod
     async def open(cls, socket: Path, client: Channel) -> "Link":
@@ -186,6 +188,14 @@ class Link:
         except MessageTooLong:
             raise Fatal("54000", f"a row exceeds the limit of {limits.ROW_BYTES} bytes") from None
 
+    def report_settings(self) -> None:
+        """As PostgreSQL does, reports only the settings that ended the request with a new value."""
+        for name, message in self._changed.items():
+            if self._reported.get(name) != message:
+                self._reported[name] = message
+                self.client.send(message)
+        self._changed.clear()
+
     def last_words(self) -> Fatal:
         """Why the mirror closed the connection."""
         with suppress(ProtocolError):
@@ -209,15 +219,15 @@ class Link:
             if kind == b"E":
                 self._fail(reply, message)
                 continue
-            if kind in reply.hide:
+            if kind == b"S":
+                self._note_setting(message)
+            elif kind in reply.hide:
                 reply.kept.append(message)
             elif kind in b"Dd":
                 self.client.send(message + framer.run(kind))
             else:
                 self.client.send(reply.swap if reply.swap and reply.swap.startswith(kind) else message)
-            if kind == b"S":
-                self._note_setting(*backend.decode_parameter_status(message))
-            elif kind in _LAST_REPLIES[reply.request]:
+            if kind in _LAST_REPLIES[reply.request]:
                 self._replies.popleft()
                 self.waiting_since = None
                 if kind == b"Z":
@@ -255,7 +265,9 @@ class Link:
             return None
         return Fatal(fields[b"C"].decode(), fields[b"M"].decode(self.codec, "replace"))
 
-    def _note_setting(self, name: bytes, value: bytes) -> None:
+    def _note_setting(self, message: bytes) -> None:
+        name, value = backend.decode_parameter_status(message)
+        self._changed[name] = message
         if name == b"client_encoding":
             self.codec = codec_of(value.decode())
         elif name == b"standard_conforming_strings":

@@ -12,6 +12,7 @@ from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.statements import Kind, Statement
+from dp4sql_proxy.wire.backend import Column
 
 T = TypeVar("T")
 # A change is recorded when its message is queued, so that the rest of a pipeline sees it. This takes it back.
@@ -26,7 +27,7 @@ class Portal:
 
     kind: Kind
     formats: tuple[int, ...] = ()
-    description: bytes | None = None  # the RowDescription of the statement that a substitute stands for
+    columns: tuple[Column, ...] | None = None  # of the query that was taken over, if one was
     feed: Feed | None = None
     hold: bool = False  # it outlives its transaction
     pure: bool = False  # running it cannot change a setting

@@ -11,11 +11,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from dp4sql_proxy.engines.base import Backend
 from dp4sql_proxy.errors import Refusal, SetupError
 from dp4sql_proxy.ledger.ledger import Ledger
 from dp4sql_proxy.mirror.mirror import Mirror
 from dp4sql_proxy.policy.model import Policy
-from dp4sql_proxy.release.ports import Engine
 from dp4sql_proxy.release.releaser import Releaser
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
@@ -41,7 +41,7 @@ class Listen:
 
 
 @asynccontextmanager
-async def serve(policy: Policy, engine: Engine, ledger: Ledger, listen: Listen) -> AsyncIterator["Server"]:
+async def serve(policy: Policy, engine: Backend, ledger: Ledger, listen: Listen) -> AsyncIterator["Server"]:
     """Accepts connections until the block ends, and then lets running statements finish."""
     tls_required = not listen.tls_terminated_elsewhere and not await _is_loopback(listen.host)
     if tls_required and listen.tls is None:
@@ -72,7 +72,7 @@ class Server:
     port: int
     monitor_port: int | None = None
 
-    def __init__(self, sessions: Sessions, engine: Engine) -> None:
+    def __init__(self, sessions: Sessions, engine: Backend) -> None:
         self._sessions, self._service, self._engine = sessions, sessions.service, engine
         self._watchers = [
             asyncio.create_task(self._enforce_deadlines()),
@@ -164,7 +164,7 @@ async def _retire(sessions: list[Session], cause: Fatal) -> None:
     await asyncio.wait(tasks, timeout=limits.OVERRUN_SECONDS)
 
 
-async def _start_mirror(policy: Policy, engine: Engine) -> Mirror:
+async def _start_mirror(policy: Policy, engine: Backend) -> Mirror:
     return await Mirror.start(policy, engine.collation, connections=limits.CONNECTIONS)
 
 

@@ -160,8 +160,9 @@ class Session:
         self._key = link.key[:4] + secrets.token_bytes(4)
         self._sessions.by_key[self._key] = self
         client.framer.limit = limits.MESSAGE_BYTES
-        client.send(frame(b"K", self._key))
         log.info("connected", extra={"analyst": visitor.name, "client": client.peer})
+        link.report_settings()
+        client.send(frame(b"K", self._key))
         await conversation.ready()
         return conversation
 

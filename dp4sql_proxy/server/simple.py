@@ -111,8 +111,9 @@ def _is_for_the_mirror(conversation: Conversation, kind: Kind) -> bool:
             return True
         case Select() | CopyOut() | Explain(body=Select()):
             return conversation.take_over.watched(kind) is None
-        case Fetch():
-            return conversation.feed_of(kind) is None
+        case Fetch(name):
+            cursor = conversation.named.portal(name)
+            return cursor is None or cursor.columns is None
     return False
 
 

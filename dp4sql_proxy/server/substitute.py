@@ -20,7 +20,8 @@ class Substitute:
 
     def inlined(self) -> str:
         """For COPY, which takes no parameters."""
-        pieces, at = [], 0
+        pieces: list[str] = []
+        at = 0
         for token in tokenize(self.sql):
             if token.kind == "parameter":
                 array = quote_text(self.arrays[int(token.value[1:]) - 1])
@@ -49,7 +50,7 @@ class Shape:
 
     def holding(self, rows: Sequence[TextRow] = ()) -> Substitute:
         # A row with no columns still counts, so there is always one array.
-        columns = list(zip(*rows, strict=True)) or [[None] * len(rows)] * max(len(self.names), 1)
+        columns = list(zip(*rows, strict=True)) or [(None,) * len(rows)] * max(len(self.names), 1)
         unnests = ", ".join(f"pg_catalog.unnest(${n})" for n in range(1, len(columns) + 1))
         return self.finish(PostProcessing(f"SELECT * FROM ROWS FROM ({unnests})", columns, None))
 

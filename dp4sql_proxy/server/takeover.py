@@ -8,16 +8,15 @@ from fractions import Fraction
 from functools import partial
 
 from dp4sql_proxy.algebra.query import Query, Settings
-from dp4sql_proxy.errors import LimitExceeded, Unsupported
+from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.mirror.mirror import BUDGET, Login, Mirror
 from dp4sql_proxy.mirror.resolver import PARSE_SETTINGS
 from dp4sql_proxy.policy.types import quote_name
 from dp4sql_proxy.release.answer import PostProcessing
 from dp4sql_proxy.release.ports import Balance
 from dp4sql_proxy.release.releaser import Releaser
-from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.delivery import copy_statement, prepare_substitute
-from dp4sql_proxy.server.faults import Fatal
+from dp4sql_proxy.server.faults import BadBind, Fatal
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.interrupt import Interrupt
 from dp4sql_proxy.server.link import OWN, Link
@@ -38,16 +37,6 @@ class Analyst:
     name: str
     mirror: Mirror
     login: Login
-
-
-@dataclass(frozen=True, slots=True)
-class _Described:
-    """The query within a statement, which the mirror has accepted in a live transaction."""
-
-    arguments: Arguments
-    columns: tuple[backend.Column, ...]  # the query's
-    outputs: tuple[backend.Column, ...]  # the statement's
-    formats: tuple[int, ...]  # of the outputs
 
 
 class TakeOver:
@@ -84,6 +73,7 @@ class TakeOver:
         described = await self._describe(kind, select, bind, shift)
         if described is None:
             return None
+        arguments, columns = described
         values = await self._probe.settings()
         self._interrupt.limit(statement_timeout(values))
         parse_settings = {name: values[name] for name in PARSE_SETTINGS}
@@ -91,7 +81,7 @@ class TakeOver:
             partial(
                 analyst.mirror.resolve,
                 select.sql,
-                described.arguments.types,
+                arguments.types,
                 parse_settings,
                 user=analyst.login.user,
             )
@@ -103,18 +93,14 @@ class TakeOver:
 
         query = Query(
             resolved,
-            await self._probe.as_text(described.arguments, values),
+            await self._probe.as_text(arguments, values),
             await self._probe.now(values) if resolved.reads_clock else None,
         )
-        shape = await self._shape(
-            described.outputs if isinstance(kind, Explain) else described.columns, values
-        )
+        shape = await self._shape(columns, values)
         await self._rehearse(kind, shape, bind)
         answer = await self._answer(statement, select, query, shape, values)
 
-        portal = Portal(kind, described.formats, pure=not resolved.impure)
-        if described.outputs:
-            portal.description = backend.row_description(described.outputs, described.formats)
+        portal = Portal(kind, bind.result_formats, columns, pure=not resolved.impure)
         if isinstance(answer, Feed) and isinstance(kind, Declare) and not answer.open:
             answer = shape.holding(await answer.take())
         if isinstance(answer, Feed):
@@ -131,19 +117,25 @@ class TakeOver:
                 feed.parked |= parking
             else:
                 self._feeds.discard(feed)
-                self._service.feeds[self._analyst.name].discard(feed)
+                self._service.feeds.pop(feed, None)
                 await feed.close()
 
-    async def _describe(self, kind: Kind, select: Select, bind: Bind, shift: int) -> _Described | None:
-        """Comes before any charge, since it fails after an earlier error and in an aborted transaction."""
+    async def _describe(
+        self, kind: Kind, select: Select, bind: Bind, shift: int
+    ) -> tuple[Arguments, tuple[backend.Column, ...]] | None:
+        """The arguments of the query within a statement, and the columns of the result.
+
+        This comes before any charge, since it fails after an earlier error and in an aborted transaction.
+        """
         link = self._link
         outer = inner = link.describe(bind.statement)
         await self._probe.settings()
         types, outputs = outer.types, outer.columns
         value_formats = each_format(bind.value_formats, len(types))
-        formats = each_format(bind.result_formats, len(outputs)) if outputs else ()
-        if len(bind.values) != len(types) or value_formats is None or formats is None:
+        if len(bind.values) != len(types) or value_formats is None:
             return None  # the mirror will say what is wrong
+        if outputs and each_format(bind.result_formats, len(outputs)) is None:
+            raise BadBind(f"bind message's result formats do not fit the query's {len(outputs)} columns")
         arguments = Arguments(types, bind.values, value_formats)
         body = kind.body if isinstance(kind, Explain) else kind
         if isinstance(body, ExecutePrepared):
@@ -156,7 +148,7 @@ class TakeOver:
             await link.check()
             if inner.types != types:
                 return None  # parameters in COPY, which the mirror will reject
-        return _Described(arguments, outputs if inner is outer else inner.columns, outputs, formats)
+        return arguments, outputs if inner is outer or isinstance(kind, Explain) else inner.columns
 
     async def _shape(self, columns: Sequence[backend.Column], values: Values) -> Shape:
         names = [column.name.decode(self._link.codec) for column in columns]
@@ -200,15 +192,11 @@ class TakeOver:
             return shape.finish(answer)
 
         feed = Feed(shape, settings.time_zone, answer.chunks)
-        others = sum(other.open and (other.parked or other in self._feeds) for other in service.feeds[name])
         self._feeds.add(feed)
-        service.feeds[name].add(feed)
         await self._interrupt.run(feed.read_if_small)
-        if feed.open and others >= limits.ANALYST_OPEN_RESULTS:
-            raise LimitExceeded(
-                f"an analyst may have at most {limits.ANALYST_OPEN_RESULTS} large results open at once",
-                "Close a cursor, or end the transaction that holds it.",
-            )
+        if feed.open:
+            service.check_room_for_result(name, self._feeds - {feed})
+            service.feeds[feed] = name
         return feed
 
     def _prepare(self, kind: Kind, substitute: Substitute) -> tuple[bytes, ...]:

@@ -5,7 +5,7 @@ import re
 import secrets
 from base64 import b64decode, b64encode
 
-from scramp import ScramException, ScramMechanism
+from scramp import ScramException, ScramMechanism  # type: ignore[import-untyped]
 
 from dp4sql_proxy.errors import SetupError
 from dp4sql_proxy.wire.framing import ProtocolError

@@ -1,0 +1,3 @@
+from tests.server.conftest import town
+
+__all__ = ["town"]

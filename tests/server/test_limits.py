@@ -1,0 +1,188 @@
+"""Limits, deadlines and cancelling. Tests lower a limit where the real one would make them slow."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import psycopg
+import pytest
+
+from dp4sql_proxy.server import limits
+from dp4sql_proxy.wire.framing import UINT32, frame
+from dp4sql_proxy.wire.frontend import Parse, SimpleQuery
+from tests.server.raw import Raw
+from tests.server.town import ENDLESS, eventually
+
+COUNT = "SELECT count(*) FROM person"
+FLOOD = b"SELECT a.*, b.* FROM reading a, reading b"
+OPEN = "DECLARE c{} CURSOR WITH HOLD FOR SELECT * FROM reading, district"
+
+
+def in_mirror(town, pid):
+    with town.connect() as connection:
+        return connection.execute("SELECT state FROM pg_stat_get_activity(%s)", [pid]).fetchall()
+
+
+def test_a_query_past_the_size_limit_is_refused_and_one_at_it_is_answered(connection):
+    padding = limits.QUERY_BYTES - len(COUNT)
+    assert connection.execute(COUNT + " " * padding).fetchone() == (600,)
+    for parameters in (None, [1]):
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=str(limits.QUERY_BYTES)):
+            connection.execute("SELECT %s" + " " * 10 * padding, parameters)
+    assert connection.execute(COUNT).fetchone() == (600,)
+
+
+@pytest.mark.parametrize(
+    ("message", "sqlstate"),
+    [
+        (b"Q" + UINT32.pack(10 * limits.MESSAGE_BYTES), "54000"),
+        (frame(b"?"), "08P01"),
+        (frame(b"B", b"\0\0\xff\xff"), "08P01"),
+    ],
+)
+def test_a_bad_message_ends_the_connection_with_a_reason(town, message, sqlstate):
+    with Raw(town.connect()) as raw:
+        raw.send(message)
+        assert raw.until(b"Z") == [("E", sqlstate, None)]
+
+
+def test_a_huge_row_is_not_buffered(town, monkeypatch):
+    monkeypatch.setattr(limits, "ROW_BYTES", 10_000)
+    with town.connect() as connection, pytest.raises(psycopg.OperationalError, match="a row exceeds"):
+        connection.execute("SELECT repeat('x', 100000)")
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "make", "free"),
+    [
+        ("PREPARED_STATEMENTS", 3, "PREPARE p{} AS SELECT 1", "DEALLOCATE p0"),
+        ("PREPARED_BYTES", 30, "PREPARE p{} AS SELECT 1", "DEALLOCATE ALL"),
+        ("PORTALS", 3, "DECLARE c{} CURSOR WITH HOLD FOR SELECT 1", "CLOSE c0"),
+        ("ANALYST_OPEN_RESULTS", 3, OPEN, "CLOSE c0"),
+        ("OPEN_RESULTS", 3, OPEN, "DISCARD ALL"),
+    ],
+)
+def test_what_a_connection_holds_is_limited_until_some_is_freed(town, monkeypatch, limit, value, make, free):
+    monkeypatch.setattr(limits, limit, value)
+    with town.connect() as connection:
+        for n in range(3):
+            connection.execute(make.format(n))
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=str(value)):
+            connection.execute(make.format(3))
+        connection.execute(free)
+        connection.execute(make.format(3))
+    eventually(lambda: not town.backing_work())
+
+
+@pytest.mark.parametrize("limit", ["CONNECTIONS", "ANALYST_CONNECTIONS"])
+def test_connections_are_limited(town, monkeypatch, limit):
+    eventually(lambda: not town.server._sessions.all)
+    monkeypatch.setattr(limits, limit, 2)
+    with ExitStack() as stack:
+        for _ in range(2):
+            stack.enter_context(town.connect())
+        with pytest.raises(psycopg.OperationalError, match="too many connections"):
+            town.connect()
+
+
+def test_a_silent_client_is_dropped(town, monkeypatch):
+    monkeypatch.setattr(limits, "LOGIN_SECONDS", 0.05)
+    with socket.create_connection(("127.0.0.1", town.port), timeout=60) as client:
+        assert b"the login took more than" in client.recv(4096)
+
+
+@pytest.mark.parametrize(
+    "opening", [SimpleQuery(b"BEGIN"), Parse(b"", b"SELECT 1"), SimpleQuery(OPEN.format(1).encode())]
+)
+def test_a_client_that_holds_something_and_falls_silent_is_dropped(town, connection, monkeypatch, opening):
+    monkeypatch.setattr(limits, "IDLE_IN_TRANSACTION_SECONDS", 0.05)
+    with Raw(town.connect()) as raw:
+        raw.send(opening)
+        assert raw.until(b"E")[-1] == ("E", "25P03", None)
+    assert connection.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_lifting_the_mirrors_time_out_does_not_lift_the_proxys(town, monkeypatch):
+    with town.connect(options="-c statement_timeout=0 -c client_connection_check_interval=0") as connection:
+        pid = connection.info.backend_pid
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(psycopg.OperationalError, match="ran one statement"),
+        ):
+            patch.setattr(limits, "OVERRUN_SECONDS", 0.1 - 300)
+            connection.execute("SELECT pg_sleep(600)")
+    eventually(lambda: not in_mirror(town, pid))
+
+
+@pytest.mark.parametrize("sql", [FLOOD, b"SELECT generate_series(1, 1000000000), repeat('x', 999)"])
+def test_a_client_that_stops_reading_stops_the_source_and_is_then_dropped(town, monkeypatch, sql):
+    sessions = town.server._sessions
+    eventually(lambda: not sessions.all)
+    with Raw(town.connect()) as raw:
+        (session,) = sessions.all
+        raw.send(SimpleQuery(sql))
+        eventually(lambda: session._client.stalled_since)
+        assert session._client._transport.get_write_buffer_size() < 4 * limits.MIB
+        monkeypatch.setattr(limits, "UNREAD_SECONDS", 0.05)
+        eventually(lambda: not sessions.all and not town.backing_work())
+
+
+def test_a_cancel_stops_the_backing_query(town, connection):
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(connection.execute, ENDLESS)
+        eventually(lambda: ("active",) in town.backing_work())
+        connection.cancel_safe()
+        assert "user request" in str(running.exception())
+    eventually(lambda: not town.backing_work())
+    assert connection.execute(COUNT).fetchone() == (600,)
+
+
+def test_a_cancel_stops_a_private_query_that_is_waiting_for_the_database(town):
+    with town.connect(options="-c dp4sql.replay=off") as connection, ThreadPoolExecutor() as pool:
+        with town.database.connect() as curator:
+            curator.execute("BEGIN; LOCK person")
+            running = pool.submit(connection.execute, COUNT)
+            eventually(lambda: town.database.rows("SELECT 1 FROM pg_locks WHERE NOT granted"))
+            connection.cancel_safe()
+            assert running.exception().sqlstate == "57014"
+            eventually(lambda: not town.backing_work())
+        assert connection.execute(COUNT).fetchone() == (600,)
+
+
+def test_a_cancel_stops_a_query_in_the_mirror_and_an_idle_one_does_nothing(town, connection):
+    connection.cancel_safe()
+    assert connection.execute(COUNT).fetchone() == (600,)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(connection.execute, "SELECT pg_sleep(600)")
+        eventually(lambda: in_mirror(town, connection.info.backend_pid) == [("active",)])
+        connection.cancel_safe()
+        assert running.exception().sqlstate == "57014"
+
+
+def test_statement_timeout_covers_the_backing_query(town, connection):
+    connection.execute("SET statement_timeout = '200ms'")
+    with pytest.raises(psycopg.errors.QueryCanceled, match="statement timeout"):
+        connection.execute(ENDLESS)
+    eventually(lambda: not town.backing_work())
+    connection.execute("RESET statement_timeout")
+    assert connection.execute(COUNT).fetchone() == (600,)
+
+
+def test_an_interrupted_cursor_does_not_pass_for_a_finished_one(connection):
+    connection.execute(
+        f"BEGIN; DECLARE c CURSOR FOR {FLOOD.decode()}; SAVEPOINT a; SET statement_timeout = 200"
+    )
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        connection.execute("MOVE ALL c")
+    connection.execute("ROLLBACK TO a")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        connection.execute("FETCH c")
+
+
+@pytest.mark.parametrize("sql", [ENDLESS.encode(), FLOOD])
+def test_a_vanished_client_stops_its_backing_query(town, sql):
+    with Raw(town.connect()) as raw:
+        raw.send(SimpleQuery(sql))
+        eventually(lambda: ("active",) in town.backing_work())
+        raw.socket.shutdown(socket.SHUT_RDWR)
+    eventually(lambda: not town.backing_work())
