@@ -23,8 +23,8 @@ async def bounds_warnings(snapshot: Snapshot, table: Table) -> list[str]:
     (counts,) = await snapshot.fetch(Select(Aggregate(rows, (), calls), tuple(dict(calls))), {})
     return [
         f"{table.name}.{column.name} is outside its declared {'values' if column.values else 'range'} in "
-        f"{count:,} {'row' if count == 1 else 'rows'}. Privacy holds, but answers are biased: GROUP BY leaves "
-        "such rows out, and sums clamp them. Widen the declaration."
+        f"{count:,} {'row' if count == 1 else 'rows'}. Privacy holds, but answers are biased: GROUP BY "
+        "leaves such rows out, and sums clamp them. Widen the declaration."
         for column, count in zip(declared, counts, strict=True)
         if count
     ]

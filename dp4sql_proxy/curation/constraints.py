@@ -113,7 +113,8 @@ def _alternatives(condition: exp.Expr, column: TableColumn) -> list[str]:
 def _is_column(node: exp.Expr, column: TableColumn) -> bool:
     """Through the casts that PostgreSQL adds by itself, which keep values apart and in order."""
     while isinstance(node := node.unnest(), exp.Cast):
-        harmless = ("text",) if column.type.is_text else ("decimal", "double")
+        harmless: tuple[str, ...] = ("text",) if column.type.is_text else ("decimal", "double")
+        harmless += ("smallint", "int", "bigint") if column.type.is_integer else ()
         if node.to.expressions or not node.to.is_type(*harmless) or column.type.labels:
             return False
         node = node.this

@@ -34,7 +34,7 @@ tables:"""
 _HIDDEN = """\
   # No foreign keys lead from the tables below to the entity, so they are hidden. To expose one, uncomment it.
   # Then list it under `public` if anyone may read all of it, or declare its `foreign_keys` and label it.
-  # Take care with views: they may well show private rows."""
+  # Views, and tables that private rows point at (such as addresses), can hold personal data too."""
 
 
 async def draft_policy(engine: Engine, survey: Survey, entity: str, public: Collection[str] = ()) -> str:
@@ -61,14 +61,18 @@ class _Draft:
         self._stored = schema
         self._survey = survey
         self._entity = self._find(entity)
-        tables, self._ignored = untangle(schema, self._entity)
+        # A partition's rows are exposed through its parent.
+        needed = {self._entity, *(key.parent for table in schema.values() for key in table.foreign_keys)}
+        partitions = {name for name, found in survey.items() if found.partition} - needed
+        whole = {name: table for name, table in schema.items() if name not in partitions}
+        tables, self._ignored = untangle(whole, self._entity)
         self._tables = dict(tables)
         self._owned = Ownership(tables, self._entity).tables
-        self._guesser = KeyGuesser(schema)
+        self._guesser = KeyGuesser(whole)
         self._public = {self._find(name) for name in public}
-        if private := sorted(self._public & self._owned):
+        if private := sorted(self._public & (self._owned | partitions)):
             raise SetupError(
-                f"{private[0]} cannot be public, since {self._entity} owns its rows",
+                f"{private[0]} cannot be public, as {self._entity} or a parent table owns its rows",
                 "To publish some of its columns, label it REP in the draft.",
             )
 

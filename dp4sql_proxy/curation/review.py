@@ -78,13 +78,13 @@ def _public_copies(policy: Policy, survey: Survey) -> Iterator[str]:
         leaks: dict[str, list[str]] = {}
         for column, source, source_column in survey[table.name].derivations:
             if (column is None or column in public) and _is_private(policy, source, source_column):
-                copy = f"{table.name}.{column}" if column else f"The view {table.name}"
+                copy = f"{table.name}.{column}" if column else str(table.name)
                 leaks.setdefault(copy, []).append(
                     f"{source}.{source_column}" if source_column else str(source)
                 )
         for copy, sources in leaks.items():
             yield (
-                f"{copy} is public, in whole or part, but is computed from the private "
+                f"{copy} is public, in whole or part, but draws on the private "
                 f"{_some(sorted(set(sources)))}. Hide it or label it, unless you mean to publish that."
             )
 

@@ -18,7 +18,7 @@ class Check(NamedTuple):
 
 
 class Derivation(NamedTuple):
-    column: str | None  # a generated column, or None for the whole of a view
+    column: str | None  # a generated column, or None for the whole of a view or an inheriting table
     source: TableName
     source_column: str | None  # None where only the rows are read, as by count(*)
 
@@ -26,6 +26,7 @@ class Derivation(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class TableSurvey:
     virtual: bool  # a view or a foreign table, which cannot have an index
+    partition: bool  # by declaration, or by inheritance with no column of its own
     readable: bool
     writable: bool
     checks: tuple[Check, ...]
@@ -52,6 +53,7 @@ async def survey(url: str) -> Survey:
     return {
         TableName(row["schema"], row["name"]): TableSurvey(
             row["virtual"],
+            row["partition"],
             row["readable"],
             row["writable"],
             tuple(Check(*check) for check in json.loads(row["checks"])),

@@ -1,6 +1,6 @@
 -- What a curator needs to know of each table, beyond what a policy rests on.
 WITH RECURSIVE tables AS (
-    SELECT c.oid, nspname, relname, relkind
+    SELECT c.oid, nspname, relname, relkind, relispartition
     FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 ),
@@ -20,16 +20,24 @@ checks AS (
     WHERE contype = 'c' AND convalidated AND NOT (connoinherit AND conrelid <> 0)
     GROUP BY root
 ),
--- The columns that a view reads, through other views too. Number 0 stands for the rows themselves.
+-- The columns whose values show in another table: through a view, or through inheritance in either
+-- direction. Number 0 stands for the rows themselves.
 direct AS (
     SELECT ev_class AS root, refobjid AS source, refobjsubid AS number
     FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
     WHERE ev_type = '1' AND refclassid = 'pg_class'::regclass AND refobjid <> ev_class
+    UNION ALL
+    SELECT root, source, attnum
+    FROM pg_inherits, LATERAL (VALUES (inhrelid, inhparent), (inhparent, inhrelid)) kin (root, source)
+    JOIN pg_attribute ON attrelid = source AND attnum > 0 AND NOT attisdropped
+    WHERE NOT (SELECT relispartition FROM pg_class WHERE oid = inhrelid) OR root = inhrelid
 ),
 reads AS (
-    SELECT direct.* FROM direct JOIN tables ON tables.oid = root
+    SELECT direct.* FROM direct JOIN tables ON tables.oid = root AND NOT relispartition
     UNION
-    SELECT reads.root, direct.source, direct.number FROM reads JOIN direct ON direct.root = reads.source
+    SELECT reads.root, direct.source, direct.number
+    FROM reads JOIN direct ON direct.root = reads.source
+    JOIN tables viewing ON viewing.oid = reads.root AND viewing.relkind IN ('v', 'm')
 ),
 derived AS (
     SELECT root, json_agg(json_build_array(name, nspname, relname, attname)) AS list
@@ -45,6 +53,8 @@ derived AS (
     GROUP BY root
 )
 SELECT nspname AS schema, relname AS name, relkind IN ('v', 'f') AS virtual,
+       tables.oid IN (SELECT inhrelid FROM pg_inherits) AND NOT EXISTS (
+           SELECT FROM pg_attribute WHERE attrelid = tables.oid AND attnum > 0 AND attinhcount = 0) AS partition,
        has_schema_privilege(nspname, 'USAGE') AND has_any_column_privilege(tables.oid, 'SELECT') AS readable,
        has_table_privilege(tables.oid, 'DELETE, TRUNCATE')
            OR has_any_column_privilege(tables.oid, 'INSERT, UPDATE') AS writable,
