@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from decimal import Context, Decimal
 from fractions import Fraction
 
+from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Call
 from dp4sql_proxy.inference.ranges.bounds import (
     ANYTHING,
@@ -74,7 +75,7 @@ def of_call(call: Call, operands: Sequence[Bounds]) -> Bounds:
         case "pi", []:
             return exactly(Fraction(math.pi))
         case "length" | "char_length" | "character_length", [_] if call.args[0].type.is_text:
-            return between(0, (*call.args[0].type.modifiers, INFINITY)[0])
+            return between(0, (*uncast(call.args[0]).type.modifiers, INFINITY)[0])
         case "strpos" | "position" | "octet_length" | "length" | "ascii", _:
             return _NOT_NEGATIVE
     return Bounds() if call.name in _TOTAL else ANYTHING

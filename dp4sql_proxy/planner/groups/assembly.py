@@ -28,16 +28,17 @@ from dp4sql_proxy.algebra.walk import in_order, reads
 from dp4sql_proxy.inference.actions import Count, times
 from dp4sql_proxy.inference.facts import facts, fan_out
 from dp4sql_proxy.planner.groups.conditions import weakened
-from dp4sql_proxy.planner.groups.hints import TooMany
 from dp4sql_proxy.planner.groups.listing import (
     MAX_GROUPS,
     UNKNOWN,
     Listing,
+    TooMany,
     distinct,
     nulls,
     product,
     union,
 )
+from dp4sql_proxy.planner.guards.canonical import has_one_spelling
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT4, INT8, SqlType
 
@@ -103,7 +104,7 @@ class Assembly:
         columns = (*left.columns, *right.columns)
         links = _links(left, right, conditions)
         matched = [link for link in links if any(between(link, frozenset(left.columns)))]
-        sides = [distinct(side.relation, side.columns) for side in (left, right)]
+        sides = [_without_repeats(left), _without_repeats(right)]
         relation: Relation = Join("inner", sides[0], sides[1], all_of(matched))
         on = list(between(all_of(matched), frozenset(left.columns)))
         fan_outs = (
@@ -182,6 +183,12 @@ class _Forest:
         pending = reads(*(c for c in self._conditions if not reads(c).issubset(tree.columns)))
         kept = tuple(column for column in tree.columns if column in self._key_columns or column in pending)
         return Listing(tree.relation, kept, tree.size)
+
+
+def _without_repeats(listing: Listing) -> Relation:
+    """DISTINCT would respell a value such as 1.50, and a key may yet turn it into text."""
+    is_safe = all(has_one_spelling(column.type) for column in listing.columns)
+    return distinct(listing.relation, listing.columns) if is_safe else listing.relation
 
 
 def _links(a: Listing, b: Listing, conditions: Iterable[Expr]) -> list[Expr]:

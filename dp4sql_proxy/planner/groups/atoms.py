@@ -6,33 +6,28 @@ the query's conditions can be applied. A larger part is taken where those are to
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 
-from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, cast, constant, not_null, predicate, scan, where
-from dp4sql_proxy.algebra.equalities import uncast
-from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr, Relation, Select
+from dp4sql_proxy.algebra.build import cast, not_null, predicate, scan, where
+from dp4sql_proxy.algebra.ir import Column, Expr, Relation, Select
 from dp4sql_proxy.algebra.walk import map_operands, operands, reads, subexpressions, substitute
 from dp4sql_proxy.inference.actions import Count
-from dp4sql_proxy.inference.ranges.scope import Scope
-from dp4sql_proxy.planner.groups import clocks, hints
+from dp4sql_proxy.planner.groups import clocks, hints, values
 from dp4sql_proxy.planner.groups.assembly import Assembly
-from dp4sql_proxy.planner.groups.conditions import equal_classes, listed_values
+from dp4sql_proxy.planner.groups.conditions import equal_classes
 from dp4sql_proxy.planner.groups.listing import (
     MAX_GROUPS,
     UNKNOWN,
     Listing,
     NoGroups,
-    of_range,
-    of_values,
+    TooMany,
     product,
     with_null,
 )
 from dp4sql_proxy.planner.groups.scenarios import IsPublic, Scenario, scenarios, too_complex
+from dp4sql_proxy.planner.guards.canonical import has_one_spelling
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import ForeignKey
-from dp4sql_proxy.policy.types import BOOL, DATE
 
 # For each atom, the expression over listings that stands in for it.
 Atoms = Mapping[Expr, Expr]
@@ -48,7 +43,7 @@ class Search:
     def __init__(self, policy: Policy, is_public: IsPublic) -> None:
         self.policy, self.is_public = policy, is_public
         self.assembly = Assembly(policy)
-        self.following: list[ForeignKey] = []
+        self._following: list[ForeignKey] = []
         self._steps = 0
 
     def groups(self, source: Relation, keys: Sequence[Expr]) -> Select:
@@ -60,8 +55,25 @@ class Search:
     def any_of(self, cases: Sequence[Scenario], keys: Sequence[Expr]) -> Listing:
         listing = self.assembly.merged([self._one(case) for case in cases], [key.type for key in keys])
         if MAX_GROUPS < listing.size < UNKNOWN:
-            raise hints.TooMany()
+            raise TooMany()
         return listing
+
+    def parents(self, key: ForeignKey, columns: Sequence[Column]) -> Listing | None:
+        """What the parent table can hold for these columns of a foreign key."""
+        if key in self._following:
+            return None
+        parent, names = (
+            scan(self.policy.tables[key.parent]),
+            dict(zip(key.columns, key.parent_columns, strict=True)),
+        )
+        theirs = [cast(parent.column(names[column.name]), column.type) for column in columns]
+        self._following.append(key)
+        try:
+            return self.over(where(parent, map(not_null, theirs)), theirs)
+        except NoGroups:
+            return None
+        finally:
+            self._following.pop()
 
     def step(self) -> None:
         self._steps += 1
@@ -71,7 +83,7 @@ class Search:
     def _one(self, scenario: Scenario) -> Listing:
         try:
             return _Chooser(self, scenario, _CHEAP).groups()
-        except hints.TooMany:
+        except TooMany:
             return _Chooser(self, scenario, 0).groups()
 
 
@@ -91,127 +103,108 @@ class _Chooser:
         for key in self._scenario.keys:
             found = self._atoms(key)
             if found is None:
-                raise hints.unlisted(self._culprit(key), self._scenario, self._search.policy)
+                raise hints.unlisted(self._culprit(key), self._scenario)
             atoms |= found
         # An atom that the others decide is computed from them, which keeps it consistent with them.
         for atom in list(atoms):
-            if operands(atom) and self._is_decided(map_operands(atom, lambda e: substitute(e, atoms))):
+            computed = map_operands(atom, lambda operand: substitute(operand, atoms))
+            if (
+                operands(atom)
+                and self._is_decided(computed)
+                and self._used([computed]) <= self._used(atoms.values())
+            ):
                 del atoms[atom]
         keys = [substitute(key, atoms) for key in self._scenario.keys]
-        counts = [self._count(key) for key in self._scenario.keys]
+        counts = [values.count(key, self._scope) for key in self._scenario.keys]
         return self._search.assembly.evaluated(keys, counts, self._conditions(atoms), self._listings)
 
     def _conditions(self, atoms: dict[Expr, Expr]) -> list[Expr]:
         """The query's conditions over the listings. What is listed for one of two equals serves for both."""
-        used = self._used(atoms)
-        beside = {
-            e: v for e, v in self._chosen.items() if v and clocks.reading(e) and self._used({e: v}) <= used
+        used, scope = self._used(atoms.values()), self._scope
+        readings = {
+            e: v for e, v in self._chosen.items() if v and clocks.reading(e) and self._used([v]) <= used
         }
-        stand_ins, links = beside | atoms, []
+        stand_ins, links = readings | atoms, []
         for same in dict.fromkeys(self._equal.values()):
-            values = {member: substitute(member, stand_ins) for member in same}
-            decided = [value for value in values.values() if self._is_decided(value)]
-            links += [predicate("=", decided[0], other) for other in decided[1:] if other != decided[0]]
-            if decided:
-                stand_ins |= {
-                    m: cast(decided[0], m.type) for m, v in values.items() if not self._is_decided(v)
-                }
-        conditions = [*self._scenario.conditions, *clocks.orderings(self._scope, stand_ins)]
+            written = {member: substitute(member, stand_ins) for member in same}
+            if decided := [value for value in written.values() if self._is_decided(value)]:
+                links += [predicate("=", decided[0], other) for other in decided[1:] if other != decided[0]]
+                stand_ins |= {m: cast(decided[0], m.type) for m in same if written[m] not in decided}
+        # Atoms are combined freely, so some combinations may give a NULL that no row can give.
+        present = [not_null(k) for k in self._scenario.keys if operands(k) and not scope.bounds(k).nullable]
+        conditions = [*self._scenario.conditions, *present, *clocks.orderings(scope, stand_ins)]
         return [*(substitute(condition, stand_ins) for condition in conditions), *links]
 
     def _atoms(self, expr: Expr) -> Atoms | None:
         self._search.step()
-        if reads(expr) <= self._public:
-            parts: Atoms | None = {column: column for column in reads(expr)}
-        else:
-            parts = self._parts(expr)
-        work = math.inf if parts is None else self._work(parts)
-        if parts is not None and (
-            work <= self._cheap or not parts or (work == UNKNOWN and len(self._used(parts)) == 1)
-        ):
+        parts = self._parts(expr)
+        if parts is None:
+            whole = self._whole(expr)
+            return None if whole is None else {expr: whole}
+        work = self._work(parts.values())
+        if work <= max(self._cheap, 1) or (work == UNKNOWN and len(self._used(parts.values())) == 1):
             return parts
         whole = self._whole(expr)
-        if whole is not None and (parts is None or self._work({expr: whole}) < work or work == UNKNOWN):
+        if whole is not None and (work == UNKNOWN or self._work([whole]) < work):
             return {expr: whole}
-        return parts if work <= MAX_GROUPS or work == UNKNOWN else None
+        return None if MAX_GROUPS < work < UNKNOWN else parts
 
     def _parts(self, expr: Expr) -> Atoms | None:
+        if reads(expr) <= self._public:
+            return {column: column for column in reads(expr)}
         parts: dict[Expr, Expr] = {}
         for operand in operands(expr):
-            if reads(operand):
-                if (found := self._atoms(operand)) is None:
-                    return None
-                parts |= found
+            if (found := self._atoms(operand)) is None:
+                return None
+            parts |= found
+            if (
+                expr.type.is_text
+                and not has_one_spelling(operand.type)
+                and not all(
+                    atom in self._public or values.is_spelt_as_listed(atom, self._scope) for atom in found
+                )
+            ):
+                return None
         return parts or None
 
     def _whole(self, expr: Expr) -> Expr | None:
         """A stand-in for the expression, from the best list of its own values or of an equal's."""
+
+        def looseness(option: Expr) -> Count:
+            size = self._work([option])
+            return -1 if size == UNKNOWN else size  # no declared list is tighter than a table's own rows
+
         if expr not in self._chosen:
             same = self._equal.get(expr, (expr,))
-            known = [m for m in same if reads(m) <= self._public and m != expr]
+            known = [member for member in same if reads(member) <= self._public and member != expr]
             known += filter(None, map(self._chosen.get, same))
-            options = known[:1] or [option for member in same if (option := self._own(member))]
-            # The rows of a public table are the very values, so no declared list is tighter.
-            sizes = {option: self._work({expr: option}) for option in options}
-            best = min(options, key=lambda option: (sizes[option] != UNKNOWN, sizes[option]), default=None)
+            best = known[0] if known else min(filter(None, map(self._own, same)), key=looseness, default=None)
             self._chosen[expr] = best and cast(best, expr.type)
         return self._chosen[expr]
 
     def _own(self, expr: Expr) -> Expr | None:
-        listing = self._enumerated(expr)
-        if listing is not None:
-            return self._add(listing)
-        for option in (self._inherited(expr), self._read(expr)):
-            if option is not None:
-                return option
-        options = [listing for listing in (self._alternatives(expr), self._ranged(expr)) if listing]
-        return self._add(min(options, key=lambda listing: listing.size)) if options else None
-
-    def _enumerated(self, expr: Expr) -> Listing | None:
-        """Values that the curator, the type or the query's own conditions name one by one."""
-        bounds, type = self._scope.bounds(expr), expr.type
-        listed = listed_values(all_of(self._scenario.conditions), uncast(expr))
-        stored = hints.stored_column(expr, self._scenario, self._search.policy)
-        declared = stored[1].values if stored and stored[1].values is not None else type.labels
-        if declared is None and listed is not None:
-            possible = (
-                value for value in listed if not (Scope().bounds(cast(value, type)) & bounds).is_empty
-            )
-            values = list(possible)
-        elif declared is not None:
-            values = [constant(value, type) for value in declared]
-        elif type == BOOL:
-            values = [value for truth, value in enumerate((FALSE, TRUE)) if bounds.holds(truth)]
-        else:
-            return None
-        listing = of_values(type, [*values, *([Constant(None, type)] if bounds.nullable else [])])
-        return listing if listed is None else replace(listing, size=min(listing.size, len(listed)))
+        listing = values.named(expr, self._scenario)
+        if listing is None:
+            if shared := self._inherited(expr) or self._read(expr):
+                return shared
+            options = filter(None, (self._alternatives(expr), values.in_range(expr, self._scope)))
+            listing = min(options, key=lambda option: option.size, default=None)
+        return self._add(listing) if listing else None
 
     def _inherited(self, expr: Expr) -> Expr | None:
         """A foreign key takes only the values of its parent's key."""
-        search = self._search
-        for child in self._scenario.scans:
-            for key in search.policy.tables[child.table].foreign_keys if expr in child.columns else ():
-                own = [child.column(name) for name in key.columns]
-                nullable = [column for column in own if self._scope.bounds(column).nullable]
-                # A NULL in one column of the key lets the others hold anything.
-                if expr not in own or key in search.following or (nullable and len(own) > 1):
-                    continue
-                parent = scan(search.policy.tables[key.parent])
-                wanted = {expr, *reads(*self._scenario.keys)}
-                pairs = {
-                    c: parent.column(n) for c, n in zip(own, key.parent_columns, strict=True) if c in wanted
-                }
-                search.following.append(key)
-                try:
-                    named = where(parent, map(not_null, pairs.values()))
-                    listing = search.over(named, [cast(theirs, c.type) for c, theirs in pairs.items()])
-                except NoGroups:
-                    continue
-                finally:
-                    search.following.pop()
-                if listing.size == UNKNOWN or listing.size < self._scope.bounds(expr).count:
-                    self._remember(pairs, with_null(listing, bool(nullable)))
+        if not isinstance(expr, Column) or expr not in self._scenario.stored:
+            return None
+        child, wanted = self._scenario.stored[expr].scan, reads(expr, *self._scenario.keys)
+        for key in self._search.policy.tables[child.table].foreign_keys:
+            own = [child.column(name) for name in key.columns]
+            is_nullable = any(self._scope.bounds(column).nullable for column in own)
+            # A NULL in one column of the key lets the others hold anything.
+            if expr in own and not (is_nullable and len(own) > 1):
+                columns = [column for column in own if column in wanted]
+                listing = self._search.parents(key, columns)
+                if listing and (listing.size == UNKNOWN or listing.size < self._scope.bounds(expr).count):
+                    self._remember(columns, with_null(listing, is_nullable))
                     return self._chosen[expr]
         return None
 
@@ -235,42 +228,11 @@ class _Chooser:
         return None
 
     def _alternatives(self, expr: Expr) -> Listing | None:
-        """CASE, COALESCE and their like give the value of one of their operands."""
-        cases = [
-            replace(
-                self._scenario,
-                keys=(cast(value, expr.type),),
-                conditions=(*self._scenario.conditions, *why),
-                scope=scope,
-            )
-            for value, why, scope in self._outcomes(expr)
-            if scope.is_possible
-        ]
+        cases = list(values.alternatives(expr, self._scenario))
         try:
             return self._search.any_of(cases, [expr]) if cases else None
         except NoGroups:
             return None
-
-    def _outcomes(self, expr: Expr) -> Iterator[tuple[Expr, list[Expr], Scope]]:
-        match expr:
-            case Case():
-                for condition, result, scope in self._scope.outcomes(expr):
-                    yield result, [condition] if condition else [], scope
-            case Call("coalesce" | "least" | "greatest", args):
-                for arg in args:
-                    yield arg, [not_null(arg)], self._scope.given(not_null(arg))
-                if self._scope.bounds(expr).nullable:
-                    yield Constant(None, expr.type), [], self._scope
-
-    def _ranged(self, expr: Expr) -> Listing | None:
-        bounds = self._scope.bounds(expr)
-        if (
-            (expr.type.is_number or expr.type == DATE)
-            and bounds.count <= MAX_GROUPS
-            and (bounds.step or bounds.is_empty)
-        ):
-            return with_null(of_range(expr.type, bounds), bounds.nullable)
-        return None
 
     def _add(self, listing: Listing) -> Column:
         self._listings |= dict.fromkeys(listing.columns, listing)
@@ -280,31 +242,17 @@ class _Chooser:
         self._add(listing)
         self._chosen |= zip(exprs, listing.columns, strict=True)
 
-    def _used(self, atoms: Atoms) -> set[Listing]:
-        return {self._listings[column] for column in reads(*atoms.values())}
+    def _used(self, stand_ins: Iterable[Expr]) -> set[Listing]:
+        return {self._listings[column] for column in reads(*stand_ins)}
 
-    def _work(self, atoms: Atoms) -> Count:
-        return product(listing.size for listing in self._used(atoms))
+    def _work(self, stand_ins: Iterable[Expr]) -> Count:
+        return product(listing.size for listing in self._used(stand_ins))
 
     def _is_decided(self, expr: Expr) -> bool:
         return all(column in self._listings for column in reads(expr))
 
-    def _count(self, expr: Expr) -> Count:
-        """About how many values an expression has, where that is fewer than its atoms have."""
-        if not reads(expr):
-            return 1
-        counts = [self._scope.bounds(expr).count + 1]
-        if reading := clocks.reading(expr):
-            counts.append(clocks.stretches(reading, self._scope))
-        elif isinstance(expr, Case):
-            counts.append(sum(map(self._count, [*(result for _, result in expr.branches), expr.otherwise])))
-        elif operands(expr):
-            counts.append(product(map(self._count, operands(expr))))
-        return min(counts)
-
     def _culprit(self, expr: Expr) -> Expr:
         """The innermost part of a key that cannot be listed."""
-        blamed = [result for result, _, _ in self._outcomes(expr)] or operands(expr)
-        unlisted = (part for part in blamed if self._atoms(part) is None)
-        inner = next(unlisted, None)
+        blamed = [case.keys[0] for case in values.alternatives(expr, self._scenario)] or operands(expr)
+        inner = next((part for part in blamed if self._atoms(part) is None), None)
         return expr if inner is None or clocks.reading(expr) else self._culprit(inner)

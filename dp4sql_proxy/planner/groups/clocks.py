@@ -113,8 +113,8 @@ def orderings(scope: Scope, atoms: Collection[Expr]) -> Iterator[Expr]:
 def stretches(reading: Reading, scope: Scope) -> Count:
     """About how many values a reading has."""
     span = _seconds(_base(reading.operand, scope), scope)
-    length = min(span.high - span.low, _turn(reading.cycles))
-    return math.inf if length == math.inf else max(0, int(length // reading.stretch) + 2)
+    length = min(max(span.high - span.low, 0), _turn(reading.cycles))
+    return math.inf if length == math.inf else int(length // reading.stretch) + 2
 
 
 def sampled(readings: Sequence[Reading], scenario: Scenario, most: int) -> Listing | None:

@@ -2,33 +2,23 @@
 
 from dp4sql_proxy.algebra.ir import Expr
 from dp4sql_proxy.algebra.walk import in_order, reads
+from dp4sql_proxy.inference.ranges.bounds import INFINITY
+from dp4sql_proxy.inference.ranges.literals import is_ordered
 from dp4sql_proxy.inference.ranges.times import is_moment
 from dp4sql_proxy.planner.groups.clocks import reading
-from dp4sql_proxy.planner.groups.listing import MAX_GROUPS, NoGroups
+from dp4sql_proxy.planner.groups.listing import NoGroups, TooMany
 from dp4sql_proxy.planner.groups.scenarios import Scenario
-from dp4sql_proxy.policy.model import Policy
-from dp4sql_proxy.policy.schema import TableColumn, TableName
+from dp4sql_proxy.policy.types import DATE
 
 
-class TooMany(NoGroups):
-    def __init__(self, subject: str = "The grouping keys") -> None:
-        super().__init__(
-            f"{subject} could make more than {MAX_GROUPS:,} groups.",
-            "Group more coarsely, or narrow the range in WHERE.",
-        )
-
-
-def unlisted(part: Expr, scenario: Scenario, policy: Policy) -> NoGroups:
+def unlisted(part: Expr, scenario: Scenario) -> NoGroups:
     """For the part of a key that cannot be listed."""
     clock = reading(part)
     value = clock.operand if clock else part
-    stored = [stored_column(column, scenario, policy) for column in in_order(reads(value))]
-    names = (
-        f"{s[0]}.{s[1].name}" if s else c.name for s, c in zip(stored, in_order(reads(value)), strict=True)
-    )
-    name, bounds = " and ".join(dict.fromkeys(names)), scenario.scope.bounds(value)
-    is_stored = any(stored)
-    if not (value.type.is_number or is_moment(value.type) or value.type.name in ("time", "interval")):
+    columns, bounds = in_order(reads(value)), scenario.scope.bounds(value)
+    name = " and ".join(str(scenario.stored.get(column, column.name)) for column in columns)
+    is_stored = all(column in scenario.stored for column in columns)
+    if not is_ordered(value.type):
         return NoGroups(
             f"The values of {name} are not public.",
             "Name the groups that you want with IN (...) in WHERE, or with CASE.",
@@ -36,34 +26,18 @@ def unlisted(part: Expr, scenario: Scenario, policy: Policy) -> NoGroups:
         )
     if not bounds.is_finite:
         missing = (
-            "upper bound"
-            if bounds.low > -float("inf")
-            else "lower bound"
-            if bounds.high < float("inf")
-            else "range"
+            "upper bound" if bounds.low > -INFINITY else "lower bound" if bounds.high < INFINITY else "range"
         )
         return NoGroups(
             f"No {missing} is known for {name}.",
-            "Bound it on both sides in WHERE, or name the groups with CASE.",
+            "Bound it on both sides, in WHERE or with LEAST and GREATEST, or name the groups with CASE.",
             f"declare a `range` for {name}"
             if is_stored
-            else "declare a `range` or `max_frequency` for what it is computed from",
+            else "declare the `range` or `max_frequency` behind it",
         )
-    if clock or (bounds.step and (value.type.is_number or value.type.name == "date")):
+    if clock or (bounds.step and (value.type.is_number or value.type == DATE)):
         return TooMany(f"The range of {name}")
-    bucket = (
-        "date_trunc"
-        if is_moment(value.type)
-        else "floor or width_bucket"
-        if value.type.is_number
-        else "EXTRACT"
+    buckets = (
+        "date_trunc" if is_moment(value.type) else "floor or width_bucket" if value.type.is_number else "CASE"
     )
-    return NoGroups(f"{name} can take any value in its range.", f"Put it in buckets, with {bucket}.")
-
-
-def stored_column(expr: Expr, scenario: Scenario, policy: Policy) -> tuple[TableName, TableColumn] | None:
-    for scan in scenario.scans:
-        for column in scan.columns:
-            if column is expr:
-                return scan.table, policy.tables[scan.table].columns[column.name]
-    return None
+    return NoGroups(f"{name} can take any value in its range.", f"Put it in buckets, with {buckets}.")

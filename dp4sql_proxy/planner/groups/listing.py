@@ -40,6 +40,14 @@ class NoGroups(Exception):
         )
 
 
+class TooMany(NoGroups):
+    def __init__(self, subject: str = "The grouping keys") -> None:
+        super().__init__(
+            f"{subject} could make more than {MAX_GROUPS:,} groups.",
+            "Group more coarsely, or narrow the range in WHERE.",
+        )
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Listing:
     relation: Relation

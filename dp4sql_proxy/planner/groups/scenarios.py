@@ -26,12 +26,22 @@ from dp4sql_proxy.algebra.ir import (
     Union,
     Window,
 )
-from dp4sql_proxy.algebra.walk import columns_of, in_order, reads, subexpressions, substitute
+from dp4sql_proxy.algebra.walk import (
+    columns_of,
+    in_order,
+    map_operands,
+    operands,
+    reads,
+    subexpressions,
+    substitute,
+)
 from dp4sql_proxy.inference.facts import facts, join_equalities, looked_up
 from dp4sql_proxy.inference.ranges.relations import scope_of
 from dp4sql_proxy.inference.ranges.scope import Scope
 from dp4sql_proxy.planner.groups.listing import UNKNOWN, Listing, NoGroups
+from dp4sql_proxy.planner.guards.canonical import canonical, has_one_spelling
 from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.schema import TableColumn
 
 # Whether these columns of the relation hold the same rows in all neighbours.
 IsPublic = Callable[[Relation, frozenset[Column]], bool]
@@ -44,11 +54,20 @@ _PICKING = frozenset({"min", "max", "first_value", "last_value", "nth_value", "l
 
 
 @dataclass(frozen=True, slots=True)
+class Stored:
+    scan: Scan
+    column: TableColumn
+
+    def __str__(self) -> str:
+        return f"{self.scan.table}.{self.column.name}"
+
+
+@dataclass(frozen=True, slots=True)
 class Scenario:
     keys: tuple[Expr, ...]
     conditions: tuple[Expr, ...] = ()
     scope: Scope = field(default_factory=Scope)
-    scans: tuple[Scan, ...] = ()
+    stored: Mapping[Column, Stored] = field(default_factory=dict)
     public: tuple[Listing, ...] = ()  # the only stored rows that a group set may read
     pending: tuple[Relation, ...] = ()  # not yet flattened
 
@@ -91,7 +110,8 @@ def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPu
         table = policy.tables[node.table]
         exposed = (column for column in needed if table.exposed and table.columns[column.name].exposed)
         needed = frozenset(column for column in exposed if is_public(node, frozenset([column])))
-        scenario = replace(scenario, scans=(*scenario.scans, node))
+        stored = {column: Stored(node, table.columns[column.name]) for column in node.columns}
+        scenario = replace(scenario, stored={**scenario.stored, **stored})
     if needed and is_public(node, needed):
         return [replace(scenario, public=(*scenario.public, Listing(node, in_order(needed), UNKNOWN)))]
 
@@ -109,6 +129,7 @@ def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPu
             ]
         case Aggregate(source, keys, calls):
             # The keys of a group are those of one of its rows. With no keys, there may be no row.
+            scenario = replace(scenario, keys=tuple(_respelt(key, keys) for key in scenario.keys))
             scenario = _descend(scenario, [source] if keys else [])
             return _picks([(c, call) for c, call in calls if c in wanted], source, scenario)
         case Window(source, windows):
@@ -144,6 +165,14 @@ def _picks(
         if len(current) > _MAX_SCENARIOS:
             raise too_complex()
     return current
+
+
+def _respelt(expr: Expr, grouped: Sequence[Column], is_shown: bool = False) -> Expr:
+    """Grouping turns 1.50 into 1.5, which matters where the value is then shown as text."""
+    if isinstance(expr, Column):
+        return canonical(expr) if is_shown and expr in grouped else expr
+    shows = expr.type.is_text and not all(has_one_spelling(operand.type) for operand in operands(expr))
+    return map_operands(expr, lambda operand: _respelt(operand, grouped, is_shown or shows))
 
 
 def _wanted(scenario: Scenario) -> frozenset[Column]:

@@ -1,0 +1,89 @@
+"""The values of one expression, as far as a scenario's declarations and conditions tell them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, cast, constant, not_null
+from dp4sql_proxy.algebra.equalities import uncast
+from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr
+from dp4sql_proxy.algebra.walk import operands, reads
+from dp4sql_proxy.inference.actions import Count
+from dp4sql_proxy.inference.ranges.scope import Scope
+from dp4sql_proxy.planner.groups import clocks
+from dp4sql_proxy.planner.groups.conditions import listed_values
+from dp4sql_proxy.planner.groups.listing import MAX_GROUPS, Listing, of_range, of_values, product, with_null
+from dp4sql_proxy.planner.groups.scenarios import Scenario
+from dp4sql_proxy.planner.guards.canonical import has_one_spelling
+from dp4sql_proxy.policy.types import BOOL, DATE
+
+# The number of decimal places in their result does not depend on their operand's.
+_FIXED_SCALE = frozenset({"floor", "ceil", "ceiling", "round", "trunc", "sign", "extract", "date_part"})
+
+
+def named(expr: Expr, scenario: Scenario) -> Listing | None:
+    """Values that the curator, the type or the query's own conditions name one by one."""
+    bounds, type = scenario.scope.bounds(expr), expr.type
+    listed = listed_values(all_of(scenario.conditions), uncast(expr))
+    stored = scenario.stored.get(expr) if isinstance(expr, Column) else None
+    declared = stored.column.values if stored and stored.column.values is not None else type.labels
+    values: list[Expr]
+    if declared is not None:
+        values = [constant(value, type) for value in declared]
+    elif listed is not None:
+        values = [value for value in listed if not (Scope().bounds(cast(value, type)) & bounds).is_empty]
+    elif type == BOOL:
+        values = [value for truth, value in enumerate((FALSE, TRUE)) if bounds.holds(truth)]
+    else:
+        return None
+    listing = of_values(type, [*values, Constant(None, type)] if bounds.nullable else values)
+    return listing if listed is None else replace(listing, size=min(listing.size, len(listed)))
+
+
+def in_range(expr: Expr, scope: Scope) -> Listing | None:
+    bounds = scope.bounds(expr)
+    is_countable = (expr.type.is_number or expr.type == DATE) and (bounds.step or bounds.is_empty)
+    if not is_countable or bounds.count > MAX_GROUPS:
+        return None
+    return with_null(of_range(expr.type, bounds), bounds.nullable)
+
+
+def alternatives(expr: Expr, scenario: Scenario) -> Iterator[Scenario]:
+    """CASE, COALESCE and their like give one of their operands: a scenario for each, with it as the key."""
+
+    def giving(value: Expr, scope: Scope, *why: Expr) -> Scenario:
+        keys = (cast(value, expr.type),)
+        return replace(scenario, keys=keys, conditions=(*scenario.conditions, *why), scope=scope)
+
+    match expr:
+        case Case():
+            for condition, result, scope in scenario.scope.outcomes(expr):
+                yield giving(result, scope, condition or TRUE)
+        case Call("coalesce" | "least" | "greatest", args):
+            for arg in args:
+                if (scope := scenario.scope.given(not_null(arg))).is_possible:
+                    yield giving(arg, scope, not_null(arg))
+            if scenario.scope.bounds(expr).nullable:
+                yield giving(Constant(None, expr.type), scenario.scope)
+
+
+def is_spelt_as_listed(atom: Expr, scope: Scope) -> bool:
+    """A list names 1.5 or 0, but a row may hold 1.50 or -0, which differ from those as text."""
+    if has_one_spelling(atom.type) or atom.type.is_text:
+        return True
+    if atom.type.is_float:
+        return scope.bounds(atom).low >= 0 or (isinstance(atom, Call) and atom.name in ("floor", "date_part"))
+    return isinstance(atom, Call) and atom.name in _FIXED_SCALE
+
+
+def count(expr: Expr, scope: Scope) -> Count:
+    """About how many values an expression has, where that is fewer than its atoms have."""
+    if not reads(expr):
+        return 1
+    counts = [scope.bounds(expr).count + 1]
+    if reading := clocks.reading(expr):
+        counts.append(clocks.stretches(reading, scope))
+    elif isinstance(expr, Case):
+        counts.append(sum(count(result, scope) for _, result in (*expr.branches, (None, expr.otherwise))))
+    elif operands(expr):
+        counts.append(product(count(operand, scope) for operand in operands(expr)))
+    return min(counts)
