@@ -54,12 +54,12 @@ class Block:
 
         sets = _sets(node.args.get("group"))
         written = list(dict.fromkeys(itertools.chain(*sets)))
-        relation, stored = self._project(relation, [(key.output_name, lower(key)) for key in written])
+        relation, stored = self._project(relation, [("", lower(key)) for key in written])
         # With several sets, a key is NULL in some rows, and so is a column of its own.
         shown = {column: column if len(sets) == 1 else Column(column.name, column.type) for column in stored}
         self._keys = {key: shown[column] for key, column in zip(written, stored, strict=True)}
 
-        items = [(item.output_name, self._above(item.unalias())) for item in node.expressions]
+        items = [(item.alias, self._above(item.unalias())) for item in node.expressions]
         having = self._above(node.args["having"].this) if node.args.get("having") else TRUE
         order = self._order(node, self._grouped)
         distinct = node.args.get("distinct")
@@ -101,7 +101,7 @@ class Block:
                     f"{call.name}() over the columns of an outer query is not supported",
                     "Compute it in the outer query.",
                 )
-        wanted = self._translator.reads(above) & visible
+        wanted = self._translator.reads(above, visible) & visible
         if len(sets) > 1:
             if wanted:
                 raise Unsupported(

@@ -57,14 +57,14 @@ def check_size(relation: Relation) -> None:
     operators = list(islice(nodes(relation), MAX_OPERATORS + 1))
     if len(operators) > MAX_OPERATORS:
         raise too_large()
-    # The database writes a computed column out wherever it is named, so nested `x + x` would double each time.
+    # The database writes a computed column out wherever it is named, so nested `x + x` doubles each time.
     terms: dict[Expr, int] = {}
     for node in reversed(operators):
         for column, expr in node.outputs if isinstance(node, Extend) else ():
             terms[column] = sum(terms.get(e, 1) if isinstance(e, Column) else 1 for e in subexpressions(expr))
             if terms[column] > MAX_TERMS:
                 raise LimitExceeded(
-                    f"an expression has more than {MAX_TERMS:,} terms, once its subqueries' columns are written out",
+                    f"an expression has more than {MAX_TERMS:,} terms, once its subqueries are written out",
                     "Simplify it.",
                 )
 

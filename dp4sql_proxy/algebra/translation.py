@@ -1,6 +1,6 @@
 """Lowering expressions in a scope. Subqueries, aggregates and windows are set aside, and stand as columns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 
 from sqlglot import exp
 
@@ -49,12 +49,14 @@ class Translator:
             )
         return self.scalar(node)
 
-    def reads(self, exprs: Iterable[Expr]) -> frozenset[Column]:
-        """The columns that the expressions read, within their subqueries too."""
+    def reads(self, exprs: Iterable[Expr], computed: Set[Column] = frozenset()) -> frozenset[Column]:
+        """The columns that the expressions read, also within subqueries that are not yet `computed`."""
         read = reads(*exprs)
-        for subquery in filter(None, map(self.subqueries.get, read)):
+        for subquery in filter(None, map(self.subqueries.get, read - computed)):
             inside = (expr for node in nodes(subquery.relation) for expr in expressions(node))
-            read |= reads(*inside) | self.reads([subquery.test] if isinstance(subquery, Exists) else [])
+            read |= reads(*inside) | self.reads(
+                [subquery.test] if isinstance(subquery, Exists) else [], computed
+            )
         return read
 
     def _resolve(self, node: exp.Expr, special: Special) -> Expr | None:

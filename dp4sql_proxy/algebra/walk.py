@@ -133,6 +133,10 @@ def nodes(relation: Relation) -> Iterator[Relation]:
         stack.extend(reversed(inputs(node)))
 
 
+def given_names(relation: Relation) -> tuple[str, ...]:
+    return tuple(node.name for node in nodes(relation) if isinstance(node, Given))
+
+
 def expressions(relation: Relation) -> tuple[Expr, ...]:
     """What this one operator evaluates."""
     match relation:

@@ -15,6 +15,7 @@ from dp4sql_proxy.engines.base import Backend, SqlError
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.mirror.mirror import Mirror
 from dp4sql_proxy.planner.explain import Explanation
+from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.policy.model import Cost, Policy
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.release.answer import PostProcessing, TextRow
@@ -149,6 +150,10 @@ class _Remembering:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._fetched: dict[object, Sequence[Sequence[Any]]] = {}
+
+    @property
+    def dialect(self) -> Dialect:
+        return self._engine.dialect
 
     async def introspect(self) -> Schema:
         return await self._engine.introspect()

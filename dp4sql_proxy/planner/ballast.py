@@ -124,9 +124,10 @@ def _with_dummy(side: Relation, condition: Expr, needed: Columns) -> tuple[Relat
     )
     keys = [expr for expr in equated if reads(expr) and reads(expr) <= own]
     # Over a bare table the union keeps its indexes, so a filter on the table goes above.
-    test = TRUE
-    if isinstance(side, Filter) and isinstance(side.input, Scan):
-        side, test = side.input, side.predicate
+    test: Expr = TRUE
+    match side:
+        case Filter(Scan() as table, test):
+            side = table
     side, (real, *stored) = as_columns(side, [TRUE, *keys])
     columns = tuple(
         dict.fromkeys([real, *stored, *(c for c in columns_of(side) if c in needed | reads(test))])

@@ -59,7 +59,10 @@ def explain(query: Query, plan: Plan, policy: Policy) -> Explanation:
 
     if plan.steps:
         last = plan.steps[-1]
-        sensitivity = {name: bounds[: last.asked] for name, bounds in last.estimator.sensitivity.items()}
+        sensitivity = {
+            name: [b for b, call in zip(bounds, last.calls, strict=True) if call in last.asked]
+            for name, bounds in last.estimator.sensitivity.items()
+        }
     else:
         calls = (
             next((n.calls for n in nodes(public.relation) if isinstance(n, Aggregate)), ()) if public else ()
@@ -89,9 +92,8 @@ def describe_call(call: AggregateCall) -> str:
 
 
 def _step(step: Step, policy: Policy) -> Iterator[str]:
-    measurement = step.measurement
-    aggregate = Aggregate(measurement.source, measurement.keys, measurement.calls)
-    yield f"{step.name.capitalize()} ({step.estimator.route}): {_title(aggregate)}"
+    measurement, aggregate = step.measurement, step.aggregate
+    yield f"{', '.join(step.outputs).capitalize()} ({step.estimator.route}): {_title(aggregate)}"
     for name, bounds in step.estimator.sensitivity.items():
         if bounds:
             yield f"  Δ for {name}: {', '.join('-' if b is None else str(number(b)) for b in bounds)}"

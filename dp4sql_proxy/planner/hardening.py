@@ -1,5 +1,7 @@
 """The last step before SQL is printed: no stored value may raise an error, or show its spelling."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 from dp4sql_proxy.algebra.build import constant
@@ -7,7 +9,9 @@ from dp4sql_proxy.algebra.ir import Aggregate, Call, Column, Expr, Extend, Relat
 from dp4sql_proxy.algebra.liveness import prune
 from dp4sql_proxy.algebra.walk import map_expressions, map_inputs, map_operands, map_order, selected
 from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.planner.ballast import with_ballast
 from dp4sql_proxy.planner.guards import canonical, guard, guard_relation, is_allowed
+from dp4sql_proxy.policy.model import Policy
 
 
 @lru_cache(maxsize=1024)
@@ -17,12 +21,28 @@ def harden(select: Select) -> Select:
     return Select(relation, select.columns, map_order(select.order, guard))
 
 
-def can_harden(select: Select) -> bool:
-    try:
-        harden(select)
-    except Unsupported:
-        return False
-    return True
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What the planner must know of an engine."""
+
+    harden: Callable[[Select], Select] = harden
+    runs_as_written: bool = True  # it understands PostgreSQL's own SQL
+
+    def can_run(self, select: Select) -> bool:
+        try:
+            self.harden(select)
+        except Unsupported:
+            return False
+        return True
+
+
+POSTGRES = Dialect()
+
+
+@lru_cache(maxsize=1024)
+def runnable(select: Select, policy: Policy, dialect: Dialect) -> Select:
+    """All that the backing database runs for a statement on protected data passes through here."""
+    return with_ballast(dialect.harden(select), policy)
 
 
 def soften(select: Select) -> Select:

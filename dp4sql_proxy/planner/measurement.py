@@ -28,7 +28,6 @@ class Measurement:
     groups: Select | None  # the public group set, a column for each key; None if ungrouped or there is none
     actions: Mapping[str, Action]  # on the source, by protection
     owned: Owned | None  # None where capping is unsound
-    margins: frozenset[Column]  # the calls whose margin the query selects
     # The most that each protection may pay for this measurement.
     epsilon: Mapping[str, Fraction]
     delta: Fraction  # 0 if a protection that feels the measurement has been granted none

@@ -22,9 +22,9 @@ from dp4sql_proxy.algebra.walk import (
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
-from dp4sql_proxy.planner.hardening import can_harden, harden, soften
+from dp4sql_proxy.planner.hardening import POSTGRES, Dialect, soften
 from dp4sql_proxy.planner.pushdown import push_down
-from dp4sql_proxy.planner.split import Splitter
+from dp4sql_proxy.planner.split import split
 from dp4sql_proxy.planner.steps import Step, Steps
 from dp4sql_proxy.planner.ties import break_ties, in_total_order, reads_private_table
 from dp4sql_proxy.policy.model import Cost, Policy
@@ -48,9 +48,9 @@ class Plan:
         return self.steps[-1].estimator.route if self.steps else "exact"
 
 
-def plan_query(query: Query, policy: Policy, settings: Settings) -> Plan:
+def plan_query(query: Query, policy: Policy, settings: Settings, dialect: Dialect = POSTGRES) -> Plan:
     try:
-        return _plan(query, policy, settings)
+        return _plan(query, policy, settings, dialect)
     except RecursionError:
         raise LimitExceeded("the query is nested too deeply", "Split it into simpler queries.") from None
 
@@ -59,25 +59,25 @@ def total_cost(steps: Sequence[Step], policy: Policy) -> Mapping[str, Cost]:
     return {p.name: sum((step.estimator.cost[p.name] for step in steps), Cost()) for p in policy.protections}
 
 
-def _plan(query: Query, policy: Policy, settings: Settings) -> Plan:
+def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) -> Plan:
     if query.resolved.impure:
         raise Unsupported(
             f"{min(query.resolved.impure)} cannot be used in a query on an exposed table",
             "It depends on the server or the session. Select it in a query of its own, and use the value.",
         )
-    if _runs_as_written(query, policy):
+    if dialect.runs_as_written and _runs_as_written(query, policy):
         return Plan(streamed=query)
 
     select = normalised(query, policy)
-    steps = Steps(policy, settings)
-    select = replace(select, relation=Splitter(policy, steps).public(select.relation, selected(select)))
+    steps = Steps(policy, settings, dialect)
+    select = replace(select, relation=split(select, steps, policy, dialect))
     if _MARGIN in query.resolved.sql:
         select = _with_margins(select, steps.margins)
     released = steps.needed_by(select.relation)
-    if not released and _reads_table(select.relation) and can_harden(select):
+    if not released and _reads_table(select.relation) and dialect.can_run(select):
         return Plan(streamed=select, public_part=select)
     lookups: list[tuple[str, Select]] = []
-    rest = replace(select, relation=_look_up(select.relation, selected(select), lookups, policy))
+    rest = replace(select, relation=_look_up(select.relation, selected(select), lookups, policy, dialect))
     return Plan(released, tuple(lookups), post_processing=soften(rest), public_part=select)
 
 
@@ -94,11 +94,11 @@ def _runs_as_written(query: Query, policy: Policy) -> bool:
         t in policy.tables and policy.tables[t].exposed and policy.is_public(t) for t in resolved.tables
     )
     # The engine hides unexposed columns behind subqueries, and those have no primary key.
-    return public and not resolved.groups_by_key and _MARGIN not in resolved.sql
+    return public and not resolved.groups_by_key
 
 
 def _look_up(
-    relation: Relation, needed: Columns, lookups: list[tuple[str, Select]], policy: Policy
+    relation: Relation, needed: Columns, lookups: list[tuple[str, Select]], policy: Policy, dialect: Dialect
 ) -> Relation:
     """Gives the backing database the largest parts that read tables and that it may run."""
     if not _reads_table(relation):
@@ -107,7 +107,7 @@ def _look_up(
     part = Select(*as_columns(relation, columns or [TRUE]))
     part = in_total_order(part, policy) if reads_private_table(relation, policy) else part
     try:
-        harden(part)
+        dialect.harden(part)
     except Unsupported:
         below = needed_below(relation, needed)
         # The mirror's errors reach the analyst, so it may see only what is public by itself.
@@ -115,7 +115,7 @@ def _look_up(
             is_public(source, below, policy) for source in inputs(relation)
         ):
             raise
-        return map_inputs(relation, lambda source: _look_up(source, below, lookups, policy))
+        return map_inputs(relation, lambda source: _look_up(source, below, lookups, policy, dialect))
     lookups.append((name := f"lookup {len(lookups) + 1}", part))
     return Given(name, part.columns)
 

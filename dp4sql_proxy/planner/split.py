@@ -1,9 +1,12 @@
 """Splits a query: each aggregation over private rows is released, and the rest reads public facts."""
 
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from dp4sql_proxy.algebra.build import all_of, constant, not_null, predicate
+from dp4sql_proxy.algebra.build import all_equal, constant, not_null, predicate
+from dp4sql_proxy.algebra.copying import fresh
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
@@ -21,11 +24,11 @@ from dp4sql_proxy.algebra.ir import (
 from dp4sql_proxy.algebra.liveness import needed_below
 from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.nulls import never_null
-from dp4sql_proxy.algebra.walk import map_inputs, nodes, reads
+from dp4sql_proxy.algebra.walk import columns_of, map_inputs, nodes, selected
 from dp4sql_proxy.errors import Unsupported, WouldReveal
-from dp4sql_proxy.inference.facts import Columns, join_equalities
+from dp4sql_proxy.inference.facts import Columns, facts, join_equalities
 from dp4sql_proxy.inference.rules import effects, is_public
-from dp4sql_proxy.planner.hardening import can_harden
+from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.steps import Steps
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT8
@@ -41,10 +44,18 @@ class Empties(Enum):
     DROP = auto()  # it would change other values, so a count is measured if need be
 
 
+def split(select: Select, steps: Steps, policy: Policy, dialect: Dialect) -> Relation:
+    shapes = Counter(_shape(node) for node in nodes(select.relation) if isinstance(node, Aggregate))
+    repeated = frozenset(shape for shape, count in shapes.items() if count > 1)
+    return _Splitter(policy, dialect, steps, repeated).public(select.relation, selected(select))
+
+
 @dataclass(frozen=True, slots=True)
-class Splitter:
+class _Splitter:
     policy: Policy
+    dialect: Dialect
     steps: Steps
+    repeated: frozenset[Hashable]  # the shapes of aggregations that may be copies of one another
 
     def public(self, relation: Relation, needed: Columns, empties: Empties = Empties.KEEP) -> Relation:
         """The relation, with released values in place of all that is private in it."""
@@ -58,7 +69,7 @@ class Splitter:
                 return self._aggregate(relation, needed, empties)
             case Join(kind, left, right):
                 left = self.public(left, below, empties if kind == "inner" else Empties.DROP)
-                right = _narrowed(right, relation, left) if kind != "full" else right
+                right = self._narrowed(right, replace(relation, left=left))
                 right = self.public(right, below, empties if kind == "inner" else Empties.DROP)
                 return replace(relation, left=left, right=right)
             case Window():
@@ -99,7 +110,34 @@ class Splitter:
             return self._aggregate(relation, needed, empties)
         below = needed_below(relation, needed)
         empties = empties if isinstance(relation, Extend) else Empties.DROP
+        if isinstance(relation, Join):
+            right = self._across_entities(
+                narrowed := self._narrowed(relation.right, relation), below, empties
+            )
+            relation = relation if right is narrowed else replace(relation, right=right)
+            left = self._across_entities(relation.left, below, empties)
+            return relation if left is relation.left else replace(relation, left=left)
         return map_inputs(relation, lambda source: self._across_entities(source, below, empties))
+
+    def _narrowed(self, side: Relation, join: Join) -> Relation:
+        """The join's right side, aggregating only the groups that a public filter on its left lets through.
+
+        Fewer groups mean less noise. But copies of one aggregation must stay alike, to share their release.
+        """
+        if isinstance(side, Filter | Extend):
+            return map_inputs(side, lambda source: self._narrowed(source, join))
+        if not isinstance(side, Aggregate) or _shape(side) in self.repeated or join.kind == "full":
+            return side
+        on = [(e.left, e.right) for e in join_equalities(join) if e.right in side.keys and not e.null_safe]
+        theirs = [left for left, _ in on if isinstance(left, Column)]
+        known = facts(join.left, self.policy)
+        for part in _suppliers(join.left) if on and len(theirs) == len(on) else ():
+            columns = known.spelled(theirs, columns_of(part))
+            selective = any(isinstance(node, Filter | Limit) for node in nodes(part))
+            if columns and selective and is_public(part, columns, self.policy):
+                narrowed = Join("semi", side.input, *_matching(part, columns, [key for _, key in on]))
+                return replace(side, input=narrowed) if self.dialect.can_run(Select(part, columns)) else side
+        return side
 
     def _release(self, aggregate: Aggregate, empties: Empties) -> Relation:
         if not aggregate.keys or not aggregate.calls or empties is Empties.KEEP:
@@ -127,18 +165,25 @@ def _support(aggregate: Aggregate, present: Columns) -> Expr | None:
     return tests[0] if tests else None
 
 
-def _narrowed(side: Relation, join: Join, public: Relation) -> Relation:
-    """The join's right side, aggregating only the groups that its filtered, public left side will meet."""
-    match side:
+def _matching(part: Relation, columns: Sequence[Column], keys: Sequence[Expr]) -> tuple[Relation, Expr]:
+    copy, renamed = fresh(part)
+    return copy, all_equal(keys, [renamed[column] for column in columns])
+
+
+def _shape(aggregate: Aggregate) -> Hashable:
+    tables = tuple(node.table for node in nodes(aggregate) if isinstance(node, Scan))
+    return tables, tuple(key.name for key in aggregate.keys)
+
+
+def _suppliers(relation: Relation) -> Iterator[Relation]:
+    """The relation, and the parts of it in which each of its rows has a counterpart."""
+    yield relation
+    match relation:
         case Filter(source) | Extend(source):
-            return replace(side, input=_narrowed(source, join, public))
-        case Aggregate(source, keys):
-            on = [e for e in join_equalities(join) if e.right in keys and not e.null_safe]
-            selective = any(isinstance(node, Filter | Limit) for node in nodes(public))
-            if on and selective and can_harden(Select(public, tuple(reads(*(e.left for e in on))))):
-                matches = all_of(predicate("=", e.right, e.left) for e in on)
-                return replace(side, input=Join("semi", source, public, matches))
-    return side
+            yield from _suppliers(source)
+        case Join(kind, left, right) if kind != "full":
+            yield from _suppliers(left)
+            yield from _suppliers(right) if kind == "inner" else ()
 
 
 def _raw_rows(scan: Scan, needed: Columns, policy: Policy) -> WouldReveal:

@@ -1,23 +1,19 @@
 """A step releases one aggregation. All the steps of a query share its ε."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from dp4sql_proxy.algebra.build import as_columns
-from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Limit, Relation, Select
+from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import expressions, nodes, reads
-from dp4sql_proxy.errors import LimitExceeded, WouldReveal
-from dp4sql_proxy.inference.facts import facts
-from dp4sql_proxy.inference.rules import actions, effects, is_public
+from dp4sql_proxy.algebra.walk import columns_of, expressions, given_names, map_call, reads, substitute
+from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.planner.estimator import Estimator, prepare
 from dp4sql_proxy.planner.fan_out import Work, work
-from dp4sql_proxy.planner.groups import MAX_GROUPS, public_groups
-from dp4sql_proxy.planner.hardening import harden
+from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.measurement import Measurement
-from dp4sql_proxy.planner.owners import owned
-from dp4sql_proxy.planner.ties import in_total_order
+from dp4sql_proxy.planner.measuring import measurement_of
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import FLOAT8
 
@@ -25,122 +21,101 @@ MAX_STEPS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
-    """Its released rows hold the keys, and then a value and a margin for each call in `layout`."""
+class Subject:
+    """What is aggregated, in a form that does not depend on the query's wording."""
 
-    name: str  # of the Given that stands for those rows
+    rows_and_keys: str  # as SQL
+    inputs: tuple[str, ...]  # the earlier releases that it reads
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    subject: Subject
+    calls: tuple[str, ...]  # the measurement's, as SQL
+    asked: frozenset[str]  # those that the query itself wrote
+    # The Givens that stand for the release. Each holds the keys, then a value and a margin for these calls.
+    outputs: Mapping[str, tuple[str, ...]]
     measurement: Measurement
     estimator: Estimator
-    layout: tuple[int, ...]  # the calls in an order that does not depend on the query's wording
-    signature: str  # equal for two steps that measure the same thing from the same `inputs`
-    inputs: tuple[str, ...]  # the earlier steps that it reads
-    asked: int  # how many of the calls the query itself wrote
     work: Work
+
+    @property
+    def name(self) -> str:
+        return next(iter(self.outputs))
+
+    @property
+    def aggregate(self) -> Aggregate:
+        return Aggregate(self.measurement.source, self.measurement.keys, self.measurement.calls)
 
 
 class Steps:
-    def __init__(self, policy: Policy, settings: Settings) -> None:
+    def __init__(self, policy: Policy, settings: Settings, dialect: Dialect) -> None:
         self.margins: dict[Column, Column] = {}  # the margin's column, for each released one
         self._policy = policy
         self._settings = settings
-        self._steps: dict[tuple[str, tuple[str, ...]], Step] = {}
+        self._dialect = dialect
+        self._steps: dict[tuple[Subject, tuple[str, ...]], Step] = {}
 
     def release(self, aggregate: Aggregate, unasked: int = 0) -> Given:
-        """Stands in for the aggregation. The same one, however often it is written, is released once."""
+        """Stands in for the aggregation, whose last `unasked` calls are the planner's own."""
         printer = Printer(self._policy.tables)
-        source = printer.query(aggregate.input, reads(*expressions(aggregate)))
-        calls = [printer.call(call) for _, call in aggregate.calls]
-        layout = tuple(sorted(range(len(calls)), key=calls.__getitem__))
-        signature = "\n".join([source, printer.exprs(aggregate.keys), *sorted(calls)])
-        inputs = _given_names(aggregate.input)
-        if (signature, inputs) not in self._steps:
-            measurement = self._measurement(aggregate)
-            estimator = prepare(measurement, self._policy, self._settings.route)
-            cost = work(aggregate.input, reads(*expressions(aggregate)), self._policy)
-            name, asked = f"release {len(self._steps) + 1}", len(calls) - unasked
-            self._steps[signature, inputs] = Step(
-                name, measurement, estimator, layout, signature, inputs, asked, cost
-            )
-        values = [aggregate.calls[i][0] for i in layout]
-        pairs = [(value, self.margins.setdefault(value, Column("margin", FLOAT8))) for value in values]
+        rows = printer.query(aggregate.input, frozenset(columns_of(aggregate.input)))
+        subject = Subject(f"{rows} GROUP BY {printer.exprs(aggregate.keys)}", given_names(aggregate.input))
+        calls = tuple(printer.call(call) for _, call in aggregate.calls)
+        if (subject, calls) not in self._steps:
+            outputs = {f"release {len(self._steps) + 1}": calls}
+            asked = frozenset(calls[: len(calls) - unasked])
+            self._steps[subject, calls] = self._step(aggregate, subject, calls, asked, outputs)
+        pairs = [(c, self.margins.setdefault(c, Column("margin", FLOAT8))) for c, _ in aggregate.calls]
         columns = (*aggregate.keys, *(column for pair in pairs for column in pair))
-        return Given(self._steps[signature, inputs].name, columns, aggregate.keys)
+        return Given(self._steps[subject, calls].name, columns, aggregate.keys)
 
     def needed_by(self, relation: Relation) -> tuple[Step, ...]:
         """The steps that the relation rests on, in the order to run them, each with its share of ε and δ."""
-        wanted, steps = set(_given_names(relation)), list[Step]()
+        wanted = set(given_names(relation))
         for step in reversed(self._steps.values()):
+            wanted.update(step.subject.inputs if step.name in wanted else ())
+        alike: dict[Subject, list[Step]] = {}
+        for step in self._steps.values():
             if step.name in wanted:
-                wanted.update(step.inputs)
-                steps.insert(0, step)
-        if len(steps) > MAX_STEPS:
+                alike.setdefault(step.subject, []).append(step)
+        if len(alike) > MAX_STEPS:
             raise LimitExceeded(
                 f"the query needs more than {MAX_STEPS} separate releases", "Use GROUP BY or FILTER."
             )
+        steps = [self._merged(group) if len(group) > 1 else group[0] for group in alike.values()]
         return tuple(steps) if len(steps) == 1 else tuple(self._with_share(step, steps) for step in steps)
 
-    def _with_share(self, step: Step, steps: Iterable[Step]) -> Step:
-        costs = [other.estimator.cost for other in steps]
-        whole = step.measurement
-        epsilon = {
-            p: most / max(1, sum(cost[p].epsilon > 0 for cost in costs)) for p, most in whole.epsilon.items()
-        }
-        delta = whole.delta / max(1, sum(any(c.delta for c in cost.values()) for cost in costs))
-        measurement = replace(whole, epsilon=epsilon, delta=delta)
-        return replace(
-            step, measurement=measurement, estimator=prepare(measurement, self._policy, self._settings.route)
+    def _step(
+        self,
+        aggregate: Aggregate,
+        subject: Subject,
+        calls: tuple[str, ...],
+        asked: frozenset[str],
+        outputs: Mapping[str, tuple[str, ...]],
+    ) -> Step:
+        measurement = measurement_of(aggregate, self._policy, self._settings, self._dialect)
+        estimator = prepare(measurement, self._policy, self._settings.route)
+        cost = work(aggregate.input, reads(*expressions(aggregate)), self._policy)
+        return Step(subject, calls, asked, outputs, measurement, estimator, cost)
+
+    def _merged(self, steps: Sequence[Step]) -> Step:
+        """One release for all the aggregates of the same groups, so that every use of a value sees the same."""
+        first, calls = steps[0].aggregate, {}
+        for step in steps:
+            same = dict(zip(columns_of(step.measurement.source), columns_of(first.input), strict=True))
+            for text, (column, call) in zip(step.calls, step.measurement.calls, strict=True):
+                calls[text] = (column, map_call(call, partial(substitute, replacements=same)))
+        asked = frozenset(text for step in steps for text in step.asked)
+        outputs = {step.name: step.calls for step in steps}
+        return self._step(
+            replace(first, calls=tuple(calls.values())), steps[0].subject, tuple(calls), asked, outputs
         )
 
-    def _measurement(self, aggregate: Aggregate) -> Measurement:
-        policy, source, read = self._policy, aggregate.input, reads(*expressions(aggregate))
-        # Refuses now, before any charge, whatever the backing database may not run.
-        operands, columns = as_columns(source, expressions(aggregate))
-        harden(Select(operands, columns))
-        felt = actions(source, read, policy)
-        groups = self._groups(aggregate) if aggregate.keys else None
-        paying = [p for p in policy.protections if felt[p.name]]
-        return Measurement(
-            source,
-            aggregate.keys,
-            aggregate.calls,
-            groups,
-            felt,
-            owned(source, read, policy),
-            margins=frozenset(column for column, _ in aggregate.calls),
-            epsilon={
-                p.name: min(self._settings.epsilon, p.max_query_epsilon or self._settings.epsilon)
-                for p in policy.protections
-            },
-            delta=min([policy.queries.max_delta, *(p.budget.delta for p in paying)]),
-        )
-
-    def _groups(self, aggregate: Aggregate) -> Select | None:
-        policy, source = self._policy, aggregate.input
-        groups = public_groups(
-            source, aggregate.keys, policy, lambda r, columns: is_public(r, columns, policy)
-        )
-        if groups is None:
-            _refuse_individuals(aggregate, policy)
-            return None
-        if not is_public(groups.relation, groups.columns, policy):
-            raise AssertionError("a group set must read only public facts")
-        # One group too many is enough to refuse, so the database need not finish a huge set.
-        groups = in_total_order(Select(Limit(groups.relation, (), MAX_GROUPS + 1), groups.columns), policy)
-        harden(groups)
-        return groups
-
-
-def _refuse_individuals(aggregate: Aggregate, policy: Policy) -> None:
-    """No threshold would ever let such a group through, and an empty answer would mislead."""
-    known = facts(aggregate.input, policy)
-    for found in effects(aggregate.input, reads(*expressions(aggregate)), policy).values():
-        spellings = (known.spelled(anchor.reference.columns, aggregate.keys) for anchor in found.anchors)
-        if found.action and (keys := sorted(", ".join(c.name for c in key) for key in spellings if key)):
-            raise WouldReveal(
-                f"grouping by {keys[0]} would list individuals",
-                "Group by something that many share, or aggregate these groups again in an outer query.",
-            )
-
-
-def _given_names(relation: Relation) -> tuple[str, ...]:
-    return tuple(node.name for node in nodes(relation) if isinstance(node, Given))
+    def _with_share(self, step: Step, steps: Sequence[Step]) -> Step:
+        costs, whole = [other.estimator.cost for other in steps], step.measurement
+        payers = {p: max(1, sum(cost[p].epsilon > 0 for cost in costs)) for p in whole.epsilon}
+        choosers = max(1, sum(any(c.delta for c in cost.values()) for cost in costs))
+        epsilon = {p: most / payers[p] for p, most in whole.epsilon.items()}
+        share = replace(whole, epsilon=epsilon, delta=whole.delta / choosers)
+        return replace(step, measurement=share, estimator=prepare(share, self._policy, self._settings.route))

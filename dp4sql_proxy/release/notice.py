@@ -15,7 +15,8 @@ _MOST_MARGINS = 8
 
 def remarks(step: Step, released: Released) -> list[str]:
     margins = []
-    for i, (_, call) in enumerate(step.measurement.calls[: min(step.asked, _MOST_MARGINS)]):
+    asked = [(i, call) for i, (_, call) in enumerate(step.measurement.calls) if step.calls[i] in step.asked]
+    for i, call in asked[:_MOST_MARGINS]:
         widths = sorted(width for row in released.rows if (width := row.margins[i]) is not None)
         if widths:
             low, high = _figure(widths[0]), _figure(widths[-1])

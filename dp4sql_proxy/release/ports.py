@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol
 
 from dp4sql_proxy.algebra.ir import Select
 from dp4sql_proxy.algebra.query import Query
+from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.policy.model import Cost, Policy
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.release.answer import TextRow
@@ -31,6 +32,9 @@ class Snapshot(Protocol):
 
 
 class Engine(Protocol):
+    @property
+    def dialect(self) -> Dialect: ...
+
     async def introspect(self) -> Schema: ...
 
     def snapshot(self, policy: Policy, time_zone: str) -> AbstractAsyncContextManager[Snapshot]:

@@ -22,6 +22,7 @@ from dp4sql_proxy.engines.postgres.public import public_sql
 from dp4sql_proxy.engines.postgres.streaming import copy_rows
 from dp4sql_proxy.engines.tokens import replace_parameters
 from dp4sql_proxy.errors import SetupError
+from dp4sql_proxy.planner.hardening import POSTGRES
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.policy.types import BOOL, TEXT, quote_name, quote_text
@@ -89,6 +90,8 @@ class _Verified:
 
 
 class PostgresEngine:
+    dialect = POSTGRES
+
     def __init__(self, pool: "asyncpg.Pool", collation: Collation) -> None:
         self._pool = pool
         self.collation = collation

@@ -1,0 +1,136 @@
+"""The public and released rows of one query, as they become known."""
+
+import hashlib
+import json
+import math
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+from dp4sql_proxy.algebra.ir import Column, Given, Select
+from dp4sql_proxy.algebra.query import Settings
+from dp4sql_proxy.algebra.walk import given_names
+from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.planner.fan_out import check_fan_out
+from dp4sql_proxy.planner.groups import MAX_GROUPS
+from dp4sql_proxy.planner.hardening import Dialect, runnable
+from dp4sql_proxy.planner.steps import Step
+from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.types import INT4
+from dp4sql_proxy.release.answer import TextRow
+from dp4sql_proxy.release.notice import remarks
+from dp4sql_proxy.release.pacing import paced
+from dp4sql_proxy.release.ports import Accounts, GivenRows, Snapshot
+
+
+@dataclass(frozen=True, slots=True)
+class _Release:
+    """All that a step made public. This is what the ledger keeps for a replay."""
+
+    keys: Sequence[TextRow]  # for each group
+    calls: dict[str, Sequence[TextRow]]  # for each call and group, the value and its margin
+    remarks: list[str]
+
+
+class Run:
+    def __init__(self, policy: Policy, settings: Settings, dialect: Dialect, accounts: Accounts) -> None:
+        self.given: dict[str, Sequence[TextRow]] = {}
+        self.remarks: list[str] = []
+        self._payloads: dict[str, str] = {}
+        self._policy = policy
+        self._settings = settings
+        self._dialect = dialect
+        self._accounts = accounts
+
+    async def replay(self, steps: Sequence[Step]) -> float | None:
+        """Takes what has been released before, and gives the age of the oldest."""
+        ages = []
+        for step in steps:
+            if all(name in self.given for name in step.subject.inputs) and (
+                found := await self._accounts.recall(self._key(step), self._policy.queries.replay_seconds)
+            ):
+                self._take(step, _Release(*json.loads(found.payload)), found.payload)
+                ages.append(found.age_seconds)
+        return max(ages, default=None)
+
+    async def look_up(
+        self, steps: Sequence[Step], lookups: Sequence[tuple[str, Select]], snapshot: Snapshot
+    ) -> None:
+        """Fetches each public part whose released inputs are all known, and refuses what is too large."""
+        groups = [(_groups_of(step), step.measurement.groups) for step in steps if step.measurement.groups]
+        for name, part in [*groups, *(probe for step in steps for probe in _probes_of(step)), *lookups]:
+            if name not in self.given and all(given in self.given for given in given_names(part.relation)):
+                self.given[name] = await self._public_rows(part, snapshot)
+        for step in steps:
+            check_fan_out(self._fan_out(step))
+
+    async def measure(self, step: Step, snapshot: Snapshot) -> None:
+        """Reads private data, so the step must have been paid for."""
+        known, groups = dict(self.given), self.given.get(_groups_of(step))
+        numbered = None
+        if groups is not None:
+            keys = tuple(Column(key.name, key.type) for key in step.measurement.keys)
+            numbered = Given("groups", (Column("number", INT4), *keys), keys)
+            known["groups"] = [(str(number), *group) for number, group in enumerate(groups)]
+
+        async def fetch(select: Select, own: GivenRows) -> Sequence[Sequence[Any]]:
+            return await snapshot.fetch(runnable(select, self._policy, self._dialect), {**known, **own})
+
+        async with paced(step.work.rows, self._fan_out(step)):
+            released = await step.estimator.run(fetch, numbered, 1 if groups is None else len(groups))
+        release = _Release(
+            [row.keys if groups is None else groups[row.number] for row in released.rows],
+            {
+                call: [(r.values[i], _text(r.margins[i])) for r in released.rows]
+                for i, call in enumerate(step.calls)
+            },
+            remarks(step, released),
+        )
+        payload = json.dumps([release.keys, release.calls, release.remarks])
+        await self._accounts.remember(self._key(step), payload)
+        self._take(step, release, payload)
+
+    async def _public_rows(self, select: Select, snapshot: Snapshot) -> Sequence[TextRow]:
+        rows: list[TextRow] = []
+        async with aclosing(
+            snapshot.stream(runnable(select, self._policy, self._dialect), self.given)
+        ) as chunks:
+            async for chunk in chunks:
+                rows += chunk
+                if len(rows) > MAX_GROUPS:
+                    raise LimitExceeded(
+                        f"the query needs more than {MAX_GROUPS:,} groups or public rows",
+                        "Filter it, or group more coarsely.",
+                    )
+        return rows
+
+    def _fan_out(self, step: Step) -> int:
+        known = (self.given[name][0][0] for name, _ in _probes_of(step) if name in self.given)
+        return step.work.fan_out * math.prod(int(most or 1) for most in known)
+
+    def _take(self, step: Step, release: _Release, payload: str) -> None:
+        for name, calls in step.outputs.items():
+            parts = zip(release.keys, *(release.calls[call] for call in calls), strict=True)
+            self.given[name] = [[cell for part in row for cell in part] for row in parts]
+            self._payloads[name] = payload
+        self.remarks += release.remarks
+
+    def _key(self, step: Step) -> str:
+        """Equal for two steps whose answers have the same distribution, on the same data."""
+        costs = sorted((name, str(c.epsilon), str(c.delta)) for name, c in step.estimator.cost.items())
+        inputs = [self._payloads[name] for name in step.subject.inputs]
+        what = [step.subject.rows_and_keys, sorted(step.calls), inputs, self._settings.time_zone]
+        return hashlib.sha256(json.dumps([what, step.estimator.route, costs]).encode()).hexdigest()
+
+
+def _groups_of(step: Step) -> str:
+    return f"groups of {step.name}"
+
+
+def _probes_of(step: Step) -> list[tuple[str, Select]]:
+    return [(f"fan-out {i} of {step.name}", probe) for i, probe in enumerate(step.work.probes)]
+
+
+def _text(margin: float | None) -> str | None:
+    return None if margin is None else repr(float(margin))
