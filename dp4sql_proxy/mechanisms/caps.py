@@ -18,11 +18,16 @@ from dp4sql_proxy.mechanisms.margins import Floats
 from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.mechanisms.tails import Tail
 
-# The share of what is left in the purse, and the rungs to a bin: at first, and if that shows nothing.
-_FIRST_LOOK = Fraction(3, 25), 4
-_SECOND_LOOK = Fraction(2, 5), 16
-# Below this evidence even the second look has seen nothing.
-_FAINT = 2.0
+# Shares of what is left in the purse: for the first look, for another if that shows too little,
+# and for one at the tail if the models disagree about it.
+_FIRST_LOOK, _HARDER_LOOK, _TAIL_LOOK = Fraction(3, 25), Fraction(1, 3), Fraction(1, 5)
+_FINE, _COARSE = 4, 8  # rungs to a bin
+_TAIL_BINS = 4  # of those bins to one in the look at the tail
+_FAINT = 1.5  # below this evidence, a look has seen nothing
+_LOOSE = 16  # a bound this far above what faintly shows is worth a harder look
+_DISAGREEMENT = 0.4  # in ln(error), the regret at which the tail is worth a look
+# An error near the inferred route's, or above it, counts this much more than its logarithm.
+_CAUTION, _WARY = 3.0, 0.5
 # A cap serves only groups that can rise above the noise, which takes about this many scales of it.
 _SCALES_PER_GROUP = 12
 
@@ -71,51 +76,85 @@ def choose_cap(problem: Problem, population: Mapping[int, int], purse: Purse) ->
         if purse.scale(problem.uncapped) <= purse.scale(smallest.sensitivity(problem)):
             return Cap(None)
 
-    edges, counts, scale, runs = _look(problem, population, purse, *_FIRST_LOOK)
-    if runs[0].evidence < CLEAR:
-        if problem.uncapped is not None:
+    look = _Look.at(problem, population, _FINE, purse.take(_FIRST_LOOK))
+    if look.evidence < CLEAR:
+        if problem.uncapped is not None and (look.evidence < _FAINT or look.top * _LOOSE > problem.highest):
             return Cap(None, blind=True)
-        edges, counts, scale, runs = _look(problem, population, purse, *_SECOND_LOOK)
-        if runs[0].evidence < _FAINT:
-            return Cap(edges[runs[0].stop - 1], excess=math.inf, blind=True)
+        look = _Look.at(problem, population, _COARSE, purse.take(_HARDER_LOOK))
+        if problem.uncapped is not None and look.evidence < CLEAR:
+            return Cap(None, blind=True)
+        if look.evidence < _FAINT:
+            return Cap(look.top, excess=math.inf, blind=True)
 
-    tail = Tail.fit(np.array(edges, dtype=float), counts, scale, runs, problem.whole)
-    return _least_error(problem, tail, purse)
-
-
-def best_cap(candidates: Sequence[Fraction | None], errors: Floats) -> Fraction | None:
-    return candidates[int(np.argmin(errors))]
-
-
-def _look(
-    problem: Problem, population: Mapping[int, int], purse: Purse, share: Fraction, stride: int
-) -> tuple[list[Fraction], Floats, float, list[Run]]:
-    """A noisy histogram of the entities: its bins' upper edges, counts, noise scale and populated runs."""
-    edges = _bounds(problem.lowest, problem.highest, problem.whole, stride)
-    exact = [0] * len(edges)
-    for rung, entities in population.items():
-        exact[min(bisect_left(edges, ladder.bound(rung, problem.whole)), len(edges) - 1)] += entities
-    name = f"entities by their size in {problem.name}"
-    noisy, scale = purse.take(share).release(name, exact, problem.entities, whole=True)
-    counts = np.array(noisy, dtype=float)
-    return edges, counts, scale, populated(counts, scale, np.log2(np.array(edges, dtype=float)))
+    tail = Tail.fit(np.array(look.edges, dtype=float), look.noisy, look.scale, look.runs, problem.whole)
+    candidates, losses, regret = _weigh(problem, tail, purse)
+    if regret > _DISAGREEMENT and (starts := range(tail.hidden, len(tail.norms), _TAIL_BINS)):
+        exact = [sum(look.exact[start : min(start + _TAIL_BINS, starts.stop)]) for start in starts]
+        name = f"the largest entities in {problem.name}"
+        noisy, scale = purse.take(_TAIL_LOOK).release(name, exact, problem.entities, whole=True)
+        tail = tail.given(starts, np.array(noisy, dtype=float), scale)
+        candidates, losses, _ = _weigh(problem, tail, purse)
+    limit = best_cap(candidates, losses)
+    return Cap(None) if limit is None else Cap(limit, *tail.above(float(limit)))
 
 
-def _least_error(problem: Problem, tail: Tail, purse: Purse) -> Cap:
-    limits = _bounds(max(tail.lowest, problem.lowest), min(tail.highest, problem.highest), problem.whole, 1)
-    caps = np.array(limits, dtype=float)
-    unit_noise = float(purse.scale(problem.per_cap))
+def best_cap(candidates: Sequence[Fraction | None], losses: Floats) -> Fraction | None:
+    return candidates[int(np.argmin(losses))]
+
+
+@dataclass(frozen=True, slots=True)
+class _Look:
+    """A histogram of the entities by their norm."""
+
+    edges: list[Fraction]  # the bins' upper ends
+    exact: list[int]  # private: only for a further draw
+    noisy: Floats
+    scale: float
+    runs: list[Run]
+
+    @staticmethod
+    def at(problem: Problem, population: Mapping[int, int], stride: int, purse: Purse) -> "_Look":
+        edges = _bounds(problem.lowest, problem.highest, problem.whole, stride)
+        exact = [0] * len(edges)
+        for rung, entities in population.items():
+            exact[min(bisect_left(edges, ladder.bound(rung, problem.whole)), len(edges) - 1)] += entities
+        released, scale = purse.release(
+            f"entities by size in {problem.name}", exact, problem.entities, whole=True
+        )
+        noisy = np.array(released, dtype=float)
+        return _Look(
+            edges, exact, noisy, scale, populated(noisy, scale, np.log2(np.array(edges, dtype=float)))
+        )
+
+    @property
+    def evidence(self) -> float:
+        return self.runs[0].evidence
+
+    @property
+    def top(self) -> Fraction:
+        return self.edges[self.runs[0].stop - 1]
+
+
+def _weigh(problem: Problem, tail: Tail, purse: Purse) -> tuple[list[Fraction | None], Floats, float]:
+    """The candidates, the loss of each, and how much of the least loss is owed to doubt about the tail."""
+    lowest, highest = tail.span
+    limits = _bounds(max(lowest, problem.lowest), min(highest, problem.highest), problem.whole, 1)
+    caps, unit_noise = np.array(limits, dtype=float), float(purse.scale(problem.per_cap))
     groups = max(1.0, min(problem.groups, tail.entities / unit_noise / _SCALES_PER_GROUP))
 
-    # E|bias + noise|, summed over the groups and averaged over the models of the tail.
+    # For each model and cap, E|bias + noise| summed over the groups. Its logarithm makes models comparable.
     noise, bias = groups * unit_noise * caps, tail.excess(caps)
-    errors = tail.belief @ (bias + noise * np.exp(-bias / noise))
+    errors = bias + noise * np.exp(-bias / noise)
     candidates: list[Fraction | None] = [*limits]
-    if problem.uncapped is not None:
+    if problem.uncapped is None:
+        losses = np.log(errors)
+    else:
         candidates.append(None)
-        errors = np.append(errors, groups * float(purse.scale(problem.uncapped)))
-    limit = best_cap(candidates, errors)
-    return Cap(None) if limit is None else Cap(limit, *tail.above(float(limit)))
+        ratios = errors / (groups * float(purse.scale(problem.uncapped)))
+        ratios = np.hstack([ratios, np.ones((len(ratios), 1))])
+        losses = np.log(ratios) + _CAUTION * np.maximum(ratios - _WARY, 0)
+    expected = tail.belief @ losses
+    return candidates, expected, float(expected.min() - tail.belief @ losses.min(axis=1))
 
 
 def _bounds(lowest: float, highest: float, whole: bool, stride: int) -> list[Fraction]:

@@ -1,4 +1,4 @@
-"""What a cap would cut, judged from a noisy histogram of the entities' norms. This is post-processing.
+"""What a cap would cut, judged from noisy histograms of the entities' norms. This is post-processing.
 
 Noise hides the few largest entities, and on skewed data they hold much of the total. So we weigh a family of
 tail shapes, from a sudden end to a power law, by how well each explains the top of what can be seen.
@@ -6,7 +6,7 @@ tail shapes, from a sudden end to a power law, by how well each explains the top
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,15 +14,19 @@ from dp4sql_proxy.mechanisms.histograms import Run, within
 from dp4sql_proxy.mechanisms.margins import Floats
 
 # In a model, entities per octave fall off as exp(−slope·u − bend·u²), u octaves above the last visible bin.
-_SLOPES = (-1.5, -0.5, 0.0, 0.35, 0.55, 0.75, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
+# The tail may also end at that bin, and the lowest bin fitted may be a heap that says nothing of the tail.
+_SLOPES = (-1.5, -0.5, 0.0, 0.3, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
 _BENDS = (0.0, 0.05, 0.15, 0.4, 1.0, 2.5, 6.0)
-_SLOPE, _BEND, _ENDS = np.array(list(itertools.product(_SLOPES, _BENDS, (0, 1)))).T[:, :, None]
-_PRIOR = np.where(_BEND == 0, 3.0, 1.0)[:, 0] * np.where(_ENDS, 0.1, 1.0)[:, 0]
-_OCTAVES_BEYOND = 10  # how far the models reach
+_MODELS = [m for m in itertools.product(_SLOPES, _BENDS, (0, 1), (0, 1)) if m[0] > 0 or m[1] or m[2]]
+_SLOPE, _BEND, _ENDS, _HEAP = np.array(_MODELS).T[:, :, None]
+_PRIOR = (np.where(_BEND, 1, 8) * np.where(_ENDS, 0.1, 1) * np.where(_HEAP, 0.1, 1))[:, 0]
+
+_OCTAVES_BEYOND = 16  # how far the models reach
 _FIT_SCALES = 80  # they are fitted to the top bins that hold this many scales of noise
 _MISFIT = 0.15  # by how much a bin may differ from a good model
+_RARE = 0.1  # a model's tail ends where it expects fewer entities than this beyond
 _POINTS = 4  # at which a bin's entities are taken to lie
-_CONFIDENCE = 0.9
+_CONFIDENCE = 0.96
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,53 +35,55 @@ class Tail:
     counts: Floats  # models × bins: the entities in each bin, if that model is right
     doubts: Floats  # models × bins: the variance of that number
     belief: Floats  # in each model
-    entities: float
+    hidden: int  # the first bin above those that can be seen
 
     @staticmethod
     def fit(edges: Floats, noisy: Floats, scale: float, runs: Sequence[Run], whole: bool) -> "Tail":
+        """`edges` are the bins' upper ends. The last bin holds all that is larger too."""
         seen = np.maximum(within(runs, noisy), 0)
         bottom, top = min(run.start for run in runs), max(run.stop for run in runs) - 1
-        from_top = np.cumsum(seen[top::-1])
-        first = max(bottom, top - max(2, int(np.searchsorted(from_top, _FIT_SCALES * max(scale, 1)))))
+        enough = int(np.searchsorted(np.cumsum(seen[top::-1]), _FIT_SCALES * max(scale, 1)))
+        first = max(bottom, top - max(2, enough))
         last = int(np.searchsorted(edges, edges[top] * 2**_OCTAVES_BEYOND))
-        lower, upper = np.append(edges[0] / 2, edges[:-1])[:last], edges[:last]
-        if whole:
-            lower = np.floor(lower)
+        lower, upper = np.append(0 if whole else edges[0] / 2, edges[:-1])[:last], edges[:last]
 
         shift = 0.5 if whole else 0.0  # the integer n stands for the span from n − ½ to n + ½
         start, stop = (np.log2((ends[first:] + shift) / (edges[top] + shift)) for ends in (lower, upper))
-        u, visible = (start + stop) / 2, top - first + 1
-        shape = (stop - start) * np.exp(np.clip(-_SLOPE * u - _BEND * u**2, -200, 200))
-        shape[:, visible:] *= 1 - _ENDS
-        expected = shape * (seen[first:].sum() / shape[:, :visible].sum(axis=1, keepdims=True))
-
-        observed, noise = noisy[first:last], 2 * max(scale, 1e-9) ** 2
-        chance = expected + (_MISFIT * expected) ** 2
-        width = np.sqrt((noise + chance) / 2)
-        fit = -(np.abs(observed - expected) / width + np.log(width)).sum(axis=1)
-        belief = _PRIOR * np.exp(fit - fit.max())
-        likely = belief > 1e-6 * belief.max()
-
-        # Under each model, a bin's count lies between what the model expects and what was observed.
-        trust = (chance / (chance + noise))[likely]
-        counts = np.maximum(expected[likely] + trust * (observed - expected[likely]), 0)
-        below = np.tile(seen[bottom:first], (len(counts), 1))
+        expected, doubts = _expected(start, stop, seen[first : top + 1], piles=last == len(edges))
         norms = lower[:, None] + (upper - lower)[:, None] * np.arange(1, _POINTS + 1) / _POINTS
-        return Tail(
-            (np.ceil(norms) if whole else norms)[bottom:],
-            np.hstack([below, counts]),
-            np.hstack([np.zeros_like(below), trust * noise]),
-            belief[likely] / belief[likely].sum(),
-            float(seen.sum()),
-        )
+        below = np.tile(seen[:first], (len(expected), 1))
+        counts, doubts = np.hstack([below, expected]), np.hstack([np.zeros_like(below), doubts])
+        prior = Tail(np.ceil(norms) if whole else norms, counts, doubts, _PRIOR, top + 1)
+        return prior.given(range(first, last), noisy[first:last], scale)
+
+    def given(self, starts: Sequence[int], noisy: Floats, scale: float) -> "Tail":
+        """After seeing noisy counts of the entities in the bins from each of `starts` up to the next."""
+        expected, chance = (np.add.reduceat(each, starts, axis=1) for each in (self.counts, self.doubts))
+        variance = chance + 2 * max(scale, 1e-9) ** 2
+        width = np.sqrt(variance / 2)
+        fit = np.log(self.belief) - (np.abs(noisy - expected) / width + np.log(width)).sum(axis=1)
+        belief = np.exp(fit - fit.max())
+        likely = belief > 1e-5
+
+        # Under each model, a bin's count moves from what was expected towards what was seen.
+        counts, doubts, first = self.counts[likely], self.doubts[likely], starts[0]
+        widths = np.diff([*starts, counts.shape[1]])
+        surprise, variance = (np.repeat(a[likely], widths, axis=1) for a in (noisy - expected, variance))
+        trust = doubts[:, first:] / variance
+        counts[:, first:] = np.maximum(counts[:, first:] + trust * surprise, 0)
+        doubts[:, first:] *= 1 - trust
+        return replace(self, counts=counts, doubts=doubts, belief=belief[likely] / belief[likely].sum())
 
     @property
-    def lowest(self) -> float:
-        return float(self.norms[0, 0])
+    def entities(self) -> float:
+        return float((self.belief @ self.counts).sum())
 
     @property
-    def highest(self) -> float:
-        return float(self.norms[-1, -1])
+    def span(self) -> tuple[float, float]:
+        """The least and the greatest norm that any model gives an entity."""
+        held = np.flatnonzero(self.counts.max(axis=0) > 1e-12)
+        ends = held[[0, -1]] if len(held) else (0, self.hidden - 1)
+        return float(self.norms[ends[0], 0]), float(self.norms[ends[1], -1])
 
     def excess(self, caps: Floats) -> Floats:
         """Models × caps: the total norm above each cap."""
@@ -86,14 +92,36 @@ class Tail:
     def above(self, cap: float) -> tuple[float, float, float]:
         """The entities above the cap, a likely bound on their excess, and the typical lump in it."""
         over = self._over(np.array([cap]))[:, 0]
-        expected = self.belief @ self.counts
-        bounds = self.counts @ over + 1.5 * np.sqrt(self.doubts @ over**2)
+        excess, variance = self.counts @ over, self.doubts @ over**2
+        bounds = excess + 1.5 * np.sqrt(variance)
         order = np.argsort(bounds)
-        bound = bounds[order][np.searchsorted(np.cumsum(self.belief[order]), _CONFIDENCE)]
-        lump = expected @ over**2 / max(float(expected @ over), 1e-300)
-        return float(expected @ (self.norms > cap).mean(axis=1)), float(bound), float(lump)
+        model = order[np.searchsorted(np.cumsum(self.belief[order]), _CONFIDENCE)]
+        lump = self.counts[model] @ over**2 / max(float(excess[model]), 1e-300)
+        entities = self.belief @ self.counts @ (self.norms > cap).mean(axis=1)
+        return float(entities), float(bounds[model]), float(lump)
 
     def _over(self, caps: Floats) -> Floats:
         """Bins × caps: the excess of one entity in that bin."""
         over: Floats = np.maximum(self.norms[:, :, None] - caps, 0).mean(axis=1)
         return over
+
+
+def _expected(start: Floats, stop: Floats, seen: Floats, piles: bool) -> tuple[Floats, Floats]:
+    """Models × bins: the mean and variance of the count in each span of octaves. The first are `seen`."""
+    u, visible = (start + stop) / 2, len(seen)
+    density = np.exp(np.clip(-_SLOPE * u - _BEND * u**2, -200, 200))
+    shape = (stop - start) * density
+    if piles:  # a declared bound may have been enforced by clipping
+        shape[:, -1:] += density[:, -1:] / np.maximum(_SLOPE + 2 * _BEND * stop[-1], 0.3) * (1 - _ENDS)
+    shape[:, visible:] *= 1 - _ENDS
+    heap = _HEAP[:, 0] * (visible > 1)
+    fitted = shape[:, :visible].sum(axis=1) - heap * shape[:, 0]
+    expected = shape * ((seen.sum() - heap * seen[0]) / np.maximum(fitted, 1e-300))[:, None]
+    expected[:, 0] += heap * (np.maximum(seen[0], expected[:, 0]) - expected[:, 0])
+    beyond = np.cumsum(expected[:, ::-1], axis=1)[:, ::-1]
+    expected[:, visible:] *= beyond[:, visible:] > _RARE
+    expected[:, :visible] += 1e-3  # no model rules out what has been seen
+    doubts = expected + (_MISFIT * expected) ** 2
+    doubts[:, 0] += heap * expected[:, 0] ** 2
+    doubts[:, :visible] += seen
+    return expected, doubts
