@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dp4sql_proxy.cli.options import AsJson, LedgerUrl, State, ledger_location, option, read_epsilon
+from dp4sql_proxy.cli.options import (
+    AsJson,
+    LedgerUrl,
+    State,
+    ledger_location,
+    option,
+    read_epsilon,
+    well_formed,
+)
 from dp4sql_proxy.cli.output import amount, command, print_table, say
 from dp4sql_proxy.errors import SetupError
 
@@ -182,7 +190,7 @@ async def move(
     """Move a ledger into PostgreSQL, whole, so that several proxies can share it."""
     from dp4sql_proxy.ledger.move import move_ledger
 
-    await move_ledger(state, ledger)
+    await move_ledger(state, well_formed(ledger))
     say("Moved the ledger. From now on, give --ledger in place of --state.")
 
 

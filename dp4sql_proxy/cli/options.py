@@ -1,7 +1,7 @@
 """The options that several commands share. Each option is also DP4SQL_<NAME> in the environment."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from enum import StrEnum
 from fractions import Fraction
 from pathlib import Path
@@ -45,7 +45,7 @@ AsJson = Annotated[bool, option("json", "Print JSON.")]
 async def connected(url: str) -> AsyncIterator["Backend"]:
     from dp4sql_proxy import engines
 
-    engine = await engines.connect(url)
+    engine = await engines.connect(well_formed(url))
     try:
         yield engine
     finally:
@@ -58,9 +58,29 @@ def ledger_location(state: Path | None, url: str | None) -> Path | str:
         raise SetupError(
             "--state and --ledger name two ledgers", "Give one; check DP4SQL_STATE and DP4SQL_LEDGER."
         )
-    if location := state or url:
-        return location
+    if state:
+        return state
+    if url:
+        return well_formed(url)
     raise SetupError("no ledger is named", "Give --state DIR, or --ledger URL.")
+
+
+def well_formed(url: str) -> str:
+    """A driver would take part of an unescaped password for the host or port, and quote it in its error."""
+    if not url.startswith("postgres"):
+        return url
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        user, _, hosts = parts.netloc.rpartition("@")
+        for host in hosts.split(","):
+            _ = urlsplit(f"//{host}").port  # raises unless it is a number
+        if "@" not in user + parts.path + parts.fragment:
+            return url
+    raise SetupError(
+        "a database URL is malformed",
+        "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any of @ / ? # [ ] in a name or password "
+        "percent-encoded: @ as %40.",
+    )
 
 
 def query_settings(policy: "Policy", epsilon: str | None, route: RouteChoice) -> "Settings":

@@ -25,9 +25,10 @@ _HEAD = """\
 # A dp4sql policy, drafted from the schema. Read it, edit it, then run `dp4sql check`.
 # Only the tables and columns listed here exist for analysts. All that this file declares is public knowledge,
 # so take bounds from what is possible, never from the rows. Each is optional:
-#   age: {range: [0, 120]}             bounds sums and means, and gives GROUP BY its groups
-#   plan: {values: [free, paid]}       gives GROUP BY its groups, so that small ones are not withheld
-#   max_frequency: {owner_id: 50}      beside `columns`: the most rows that share one value
+#   age: {range: [0, 120]}                      bounds sums and means, and gives GROUP BY its groups
+#   plan: {values: [free, paid]}                gives GROUP BY its groups, so that none is withheld
+#   day: {range: [2020-01-01, 2029-12-31]}      likewise for grouping by day, month or year
+#   max_frequency: {owner_id: 50}               beside `columns`: the most rows that share one value
 version: 1
 
 tables:"""

@@ -17,7 +17,7 @@ from dp4sql_proxy.algebra.ir import Aggregate, Column, Extend, Given, Relation, 
 from dp4sql_proxy.algebra.query import Route, Settings
 from dp4sql_proxy.algebra.walk import call_operands, inputs, reads
 from dp4sql_proxy.curation.workbench import Workbench
-from dp4sql_proxy.planner.plan import Plan, plan_query
+from dp4sql_proxy.planner.plan import Plan
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Evaluation:
 async def evaluate(bench: Workbench, sql: str, settings: Settings, trials: int) -> Evaluation:
     """Raises the Refusal that an analyst would get."""
     statement = await bench.prepare(sql)
-    plan = plan_query(statement.query, bench.policy, settings)
+    plan = bench.plan(statement, settings)
     sensitivity = (await bench.explain(statement, settings)).document["sensitivity"]
     if not plan.steps:
         return Evaluation(plan.route, sensitivity, 0, ())

@@ -44,6 +44,7 @@ def warnings(policy: Policy, survey: Survey) -> Iterator[str]:
     for protection in policy.protections:
         ownership = Ownership(policy.tables, protection.entity)
         yield from _weak_settings(policy, protection)
+        yield from _sizes_that_may_tell(protection, ownership)
         yield from _blocks_to_capping(policy, protection, ownership)
     yield from dict.fromkeys(_missing_indexes(policy, survey))
     if writable := [str(name) for name in policy.tables if name in survey and survey[name].writable]:
@@ -104,6 +105,18 @@ def _weak_settings(policy: Policy, protection: Protection) -> Iterator[str]:
         yield f'The ε of "{name}" cannot pay for one query at the default. Lower queries.default_epsilon.'
 
 
+def _sizes_that_may_tell(protection: Protection, ownership: Ownership) -> Iterator[str]:
+    """A surviving row needs a free parent to move to. With none, the database has no neighbour."""
+    for name, label in protection.labels.items():
+        for key in ownership.keys(name) if label.kind == "REP" else ():
+            table = ownership.schema[name]
+            if protection.label(key.parent).kind == "DEL" and table.frequency(key.columns) == 1:
+                yield (
+                    f"The size of {name} is public, and it has at most one row for each of {key.parent}. "
+                    f"If it has one for all, that tells the size of {key.parent}. Label {name} DEL."
+                )
+
+
 def _blocks_to_capping(policy: Policy, protection: Protection, ownership: Ownership) -> Iterator[str]:
     for table in _exposed(policy):
         if protection.label(table.name).kind == "PUB":
@@ -148,11 +161,7 @@ def _unbounded_keys(ownership: Ownership, path: list[TableName]) -> list[str]:
         f"{name}.{spell(key.columns)}"
         for name in path
         for key in ownership.keys(name)
-        for table in [ownership.schema[name]]
-        if not any(
-            set(limited) <= set(key.columns)
-            for limited in (*table.max_frequency, *(unique.columns for unique in table.keys))
-        )
+        if math.isinf(ownership.schema[name].frequency(key.columns))
     ]
 
 

@@ -16,6 +16,7 @@ from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.mirror.mirror import Mirror
 from dp4sql_proxy.planner.explain import Explanation
 from dp4sql_proxy.planner.hardening import Dialect
+from dp4sql_proxy.planner.plan import Plan, plan_query
 from dp4sql_proxy.policy.model import Cost, Policy
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.release.answer import PostProcessing, TextRow
@@ -43,7 +44,8 @@ class Result:
 
 class Workbench:
     def __init__(self, engine: Engine, policy: Policy, mirror: Mirror, session: asyncpg.Connection) -> None:
-        self.policy = policy
+        self._policy = policy
+        self._dialect = engine.dialect
         self._mirror = mirror
         self._session = session
         self._private = Releaser(policy, _Remembering(engine), _Unlimited(policy))
@@ -76,6 +78,9 @@ class Workbench:
         resolved = await self._mirror.resolve(sql)
         query = Query(resolved, (), now if resolved.reads_clock else None)
         return Statement(sql, query, tuple(column.name for column in columns), tuple(types))
+
+    def plan(self, statement: Statement, settings: Settings) -> Plan:
+        return plan_query(statement.query, self._policy, settings, self._dialect)
 
     async def explain(self, statement: Statement, settings: Settings) -> Explanation:
         return await self._private.explain(statement.query, settings)

@@ -21,7 +21,7 @@ class Document:
         self._origin = origin
         self._lines: dict[Place, int] = {(): 1}
         self._nodes = 0
-        root = self._compose(text)
+        root = self._compose(text.encode() if isinstance(text, str) else text)
         self.tree = None if root is None else self._convert(root, ())
 
     def fault(self, place: Place, message: str, remedy: str) -> SetupError:
@@ -33,31 +33,39 @@ class Document:
     def _fault_at(self, line: int, message: str, remedy: str) -> SetupError:
         return SetupError(f"{self._origin}:{line}: {message}", remedy)
 
-    def _compose(self, text: str | bytes) -> yaml.Node | None:
-        if len(text) > MAX_BYTES:
+    def _compose(self, raw: bytes) -> yaml.Node | None:
+        if len(raw) > MAX_BYTES:
             raise self._fault_at(1, f"the policy is larger than {MAX_BYTES >> 20} MB", _SHORTEN)
         try:
             # The composer recurses in C, so depth is measured first, on the flat stream of events.
             depth = 0
-            for event in yaml.parse(text, yaml.CSafeLoader):
+            for event in yaml.parse(raw, yaml.CSafeLoader):
                 depth += isinstance(event, yaml.CollectionStartEvent)
                 depth -= isinstance(event, yaml.CollectionEndEvent)
                 if depth > MAX_DEPTH and event.start_mark:
                     raise self._fault_at(event.start_mark.line + 1, _TOO_DEEP, _CHECK_NESTING)
-            root: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
+            root: yaml.Node | None = yaml.compose(raw, yaml.CSafeLoader)
         except yaml.MarkedYAMLError as error:
-            line = error.problem_mark.line + 1 if error.problem_mark else 1
-            start = f" that starts on line {error.context_mark.line + 1}" if error.context_mark else ""
-            context = f" ({error.context}{start})" if error.context else ""
-            remedy = "Indent with spaces, close each bracket, and quote text that holds any of : # , [ ] { }."
-            raise self._fault_at(line, f"this is not YAML: {error.problem}{context}", remedy) from None
+            raise self._syntax_fault(error, raw.splitlines()) from None
         except yaml.reader.ReaderError as error:
-            raw = text.encode() if isinstance(text, str) else text
             line = raw.count(b"\n", 0, error.position) + 1
             raise self._fault_at(
                 line, f"this is not text: {error.reason}", "Save the file as UTF-8."
             ) from None
         return root
+
+    def _syntax_fault(self, error: yaml.MarkedYAMLError, lines: list[bytes]) -> SetupError:
+        """Quotes the lines in question, escaped, since the cause is often a character that does not show."""
+        numbers = sorted({mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark}) or [1]
+        # A no-break space after a colon upsets the parser only on some later line.
+        suspects = [n for n, line in enumerate(lines[: numbers[0] - 1], 1) if ":\xa0".encode() in line]
+        quoted = "".join(
+            f"\n  line {number}: {lines[number - 1][:100].decode(errors='replace')!r}"
+            for number in suspects[-1:] + numbers
+            if number <= len(lines)
+        )
+        remedy = "Indent with spaces, close each bracket, and quote text that holds any of : # , [ ] { }."
+        return self._fault_at(numbers[-1], f"this is not YAML: {error.problem}{quoted}", remedy)
 
     def _convert(self, node: yaml.Node, place: Place) -> Tree:
         line = self._lines.setdefault(place, node.start_mark.line + 1)

@@ -34,6 +34,9 @@ def parse_policy(text: str | bytes, schema: Schema, origin: str = "policy") -> P
     if not exposed:
         raise document.fault(("tables",), "the policy exposes no column", "List some under `columns`.")
     public = annotated.find_all((spelling, ("public", index)) for index, spelling in enumerate(file.public))
+    for name in file.protect:
+        if not name.strip() or not name.isprintable():
+            raise document.fault(("protect", name), "a protection needs a name", "Use printable text.")
     label_places: dict[tuple[str, TableName], Place] = {}
     protections = [_protection(name, entry, annotated, label_places) for name, entry in file.protect.items()]
     queries = _query_rules(document, file.queries)

@@ -1,6 +1,7 @@
 """Tables, columns and keys: as an engine reports them, and then as a policy annotates them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -70,6 +71,11 @@ class Table:
     @property
     def exposed_columns(self) -> tuple[TableColumn, ...]:
         return tuple(column for column in self.columns.values() if column.exposed)
+
+    def frequency(self, columns: Collection[str]) -> int | float:
+        """The most rows that share one non-NULL value of the columns; infinite if nothing says."""
+        known = [*self.max_frequency.items(), *((frozenset(key.columns), 1) for key in self.keys)]
+        return min((rows for limited, rows in known if limited.issubset(columns)), default=math.inf)
 
 
 Schema = Mapping[TableName, Table]

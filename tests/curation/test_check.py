@@ -114,3 +114,8 @@ def test_what_blocks_capping_is_named_with_its_remedy(check):
     assert "REP on orders.user_id lets rows change owner" in report
     assert "max_frequency is declared for message.sender, message.recipient" in report
     assert 'CREATE INDEX ON "public"."message" ("sender")' in report
+
+
+def test_a_public_size_that_may_equal_a_private_one_is_warned_of(check):
+    edits = {"user_id: 2": "user_id: 1", "{REP: [age]}, orders: DEL": "DEL, orders: {REP: [user_id]}"}
+    assert "that tells the size of users" in check(edits, status=1)
