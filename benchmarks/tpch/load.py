@@ -2,11 +2,15 @@
 
 q01.sql to q22.sql are the queries of the Transaction Processing Performance Council's specification, with
 its validation parameters and row limits. Q15 is its variant with a CTE in place of a view.
+
+At a few tiny scales, such as 0.015, the specification's formula repeats a key of partsupp and the load fails.
 """
 
 import argparse
+import shutil
 import subprocess
 import sysconfig
+import tempfile
 from pathlib import Path
 from typing import Literal
 
@@ -20,11 +24,12 @@ _TPCHGEN = Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
 def load(url: str, scale: float) -> None:
     """Fills an empty database, in one transaction, and leaves it vacuumed and analysed."""
     tables, keys = (HERE / "schema.sql").read_text().split("-- Keys and indexes.")
-    with psycopg.connect(url, autocommit=True) as connection:
+    with psycopg.connect(url, autocommit=True) as connection, tempfile.TemporaryDirectory() as directory:
+        generate(scale, Path(directory), "csv")
         with connection.transaction():
             connection.execute(tables.encode())
             for table in TABLES:
-                _copy(connection, table, scale)
+                _copy(connection, Path(directory, f"{table}.csv"))
             connection.execute("SET LOCAL maintenance_work_mem = '512MB'")
             connection.execute(f"--{keys}".encode())
         connection.execute(f"VACUUM ANALYZE {', '.join(TABLES)}".encode())
@@ -40,17 +45,11 @@ def queries() -> dict[str, str]:
     return {path.stem: path.read_text() for path in sorted(HERE.glob("q??.sql"))}
 
 
-def _copy(connection: psycopg.Connection, table: str, scale: float) -> None:
-    command = [str(_TPCHGEN), "csv", "-q", "--stdout", "-s", str(scale), "-T", table]
-    with (
-        subprocess.Popen(command, stdout=subprocess.PIPE) as generator,
-        connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv, HEADER, FREEZE)".encode()) as copy,
-    ):
-        assert generator.stdout
-        while chunk := generator.stdout.read(1 << 20):
-            copy.write(chunk)
-    if generator.returncode:
-        raise subprocess.CalledProcessError(generator.returncode, command)
+def _copy(connection: psycopg.Connection, file: Path) -> None:
+    command = f"COPY {file.stem} FROM STDIN (FORMAT csv, HEADER, FREEZE)"
+    with file.open("rb") as rows, connection.cursor().copy(command.encode()) as copy:
+        shutil.copyfileobj(rows, copy)
+    file.unlink()
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from pathlib import Path
 import psycopg
 import yaml
 
+from benchmarks.tpch.load import load
 from tests.differential.comparison import HUGE_EPSILON, Mismatch, Truth, run
 from tests.support.postgres import create_database
 from tests.support.proxy import Proxy
@@ -28,6 +29,12 @@ def create_shop():
     return create_database(
         (SHOP / "schema.sql").read_text() + (SHOP / "rows.sql").read_text(encoding="utf-8")
     )
+
+
+def create_tpch(scale):
+    database = create_database()
+    load(database.url, scale)
+    return database
 
 
 def unrationed(policy_file, delta=0.5):

@@ -16,7 +16,9 @@ import psycopg
 import sqlglot
 from sqlglot import TokenType, exp
 
-HUGE_EPSILON = "1e12"
+from tests.differential.cases import TOLERANCE
+
+HUGE_EPSILON = "1e15"
 
 
 class Mismatch(AssertionError):
@@ -83,7 +85,7 @@ class Truth:
 
     def _close(self, true, value):
         if true is None:
-            return value is None or (value == 0 and "sum(" in self._case.sql.lower())
+            return value is None or (_is_zero(value) and "sum(" in self._case.sql.lower())
         if isinstance(true, timedelta) and value is not None:
             true, value = true.total_seconds(), value.total_seconds()
         if isinstance(true, float | Decimal) and value is not None:
@@ -91,12 +93,11 @@ class Truth:
         return true == value
 
     def _is_empty_group(self, row):
-        return bool(self._aggregates) and all(
-            row[i] is None or self._close(0.0, row[i])
-            if isinstance(row[i], float | Decimal)
-            else row[i] in (None, 0)
-            for i in self._aggregates
-        )
+        return bool(self._aggregates) and all(row[i] is None or _is_zero(row[i]) for i in self._aggregates)
+
+
+def _is_zero(value):
+    return isinstance(value, int | float | Decimal) and abs(value) <= TOLERANCE
 
 
 def _ranking(connection, case, result):

@@ -1,10 +1,6 @@
-import os
-
 import pytest
 
-from benchmarks.tpch.load import load
 from tests.differential.backends import ENGINES, SHOP, Pair, create_shop
-from tests.support.postgres import create_database
 
 
 @pytest.fixture(scope="package", params=ENGINES)
@@ -15,13 +11,6 @@ def engine(request):
 @pytest.fixture(scope="session")
 def shop_database():
     return create_shop()
-
-
-@pytest.fixture(scope="session")
-def tpch_database():
-    database = create_database()
-    load(database.url, float(os.environ.get("DP4SQL_TEST_TPCH_SCALE", "0.02")))
-    return database
 
 
 @pytest.fixture(scope="package")

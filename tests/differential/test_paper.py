@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from dp4sql_proxy.demo import university_sql
-from tests.differential.backends import POLICIES, ROUTES, Pair, unrationed
+from tests.differential.backends import POLICIES, ROUTES, Pair, create_tpch, unrationed
 from tests.differential.cases import read_cases
 from tests.differential.comparison import HUGE_EPSILON, Result
 from tests.support.postgres import create_database
@@ -21,6 +21,12 @@ READERS = {"integer": int, "bigint": int, "numeric": Decimal}
 @pytest.fixture(scope="module")
 def university_database():
     return create_database(university_sql(students=1000))
+
+
+@pytest.fixture(scope="module")
+def tpch_database():
+    """At this scale, as at scale 1, the data keeps to the policies' frequencies."""
+    return create_tpch(0.01)
 
 
 def psql(pair, *statements):

@@ -1,17 +1,21 @@
 """The 22 queries of TPC-H, with customers protected."""
 
+import os
+
 import pytest
 
 from benchmarks.tpch.load import queries
-from tests.differential.backends import POLICIES, ROUTES, Pair, unrationed
+from tests.differential.backends import POLICIES, ROUTES, Pair, create_tpch, unrationed
 from tests.differential.cases import Case
 
 LIST_INDIVIDUALS = {"q03", "q10", "q18"}
+# At 0.01, Q17 finds no row.
+SCALE = float(os.environ.get("DP4SQL_TEST_TPCH_SCALE", "0.02"))
 
 
 @pytest.fixture(scope="module")
-def tpch(tpch_database, engine):
-    with Pair(tpch_database, unrationed(POLICIES / "tpch-customers.yaml"), engine) as pair:
+def tpch(engine):
+    with Pair(create_tpch(SCALE), unrationed(POLICIES / "tpch-customers.yaml"), engine) as pair:
         yield pair
 
 
