@@ -23,7 +23,7 @@ from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.errors import ParseError
 from sqlglot.parsers.postgres import PostgresParser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 
@@ -43,10 +43,9 @@ def parse(sql: str) -> exp.Expr:
     try:
         statements = _Parser(dialect=Postgres()).parse(list(_tokens(sql)), sql)
     except ParseError as error:
-        near = error.errors[0]["highlight"] if error.errors else ""
-        raise _unreadable(near) from error
-    except RecursionError:
-        raise LimitExceeded("the query is nested too deeply", "Split it into simpler parts.") from None
+        if isinstance(error.__context__, RecursionError):
+            raise LimitExceeded("the query is nested too deeply", "Split it into simpler parts.") from None
+        raise _unreadable(error.errors[0]["highlight"] if error.errors else "") from error
     match statements:
         case [exp.Query() | exp.Values() as query]:
             return cast(exp.Expr, query)
@@ -209,6 +208,8 @@ class _Parser(PostgresParser):
 
     def _primary(self) -> exp.Expr:
         token = self._curr
+        if not token:
+            self.raise_error("Expected an expression")
         if token.token_type == TokenType.L_PAREN:
             return self._parenthesised()
         self._advance()

@@ -16,6 +16,10 @@ class Interval(NamedTuple):
     days: int
     seconds: Fraction
 
+    @property
+    def fields(self) -> list[Fraction]:
+        return [Fraction(self.months), Fraction(self.days), self.seconds]
+
 
 _SECONDS = r"[-+]?\d+(?:\.\d+)?"
 _INTERVAL_FORMS = (

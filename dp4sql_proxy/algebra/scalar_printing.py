@@ -54,6 +54,8 @@ def _call(call: Call, args: Sequence[str]) -> str:
             return f"({args[0]} IS NULL)"
         case "is not distinct from", _:
             return f"({args[0]} IS NOT DISTINCT FROM {args[1]})"
+        case "in", [operand, _, *_] if element_of(operand.type):
+            return f"({args[0]} IN ({', '.join(args[1:])}))"
         case "in", _:
             # IN itself may be expanded into comparisons, each with a copy of the operand.
             return f"({args[0]} = ANY (ARRAY[{', '.join(args[1:])}]))" if args[1:] else "false"

@@ -66,6 +66,10 @@ def lower_function(name: str, args: Sequence[Expr], now: str | None) -> Expr:
             return call(name, Constant(field.lower(), type), *rest)
         case "make_interval", _:
             return call(name, *_interval_parts(args))
+        case "||", [Constant(str(start)) as left, Constant(str(end)) as right] if (
+            left.type == right.type == TEXT
+        ):
+            return Constant(start + end, TEXT)  # so that a pattern such as $1 || '%' counts as a constant
         case "||", [left, right] if TEXT in (left.type, right.type) and all(map(_is_scalar, args)):
             return call(name, fold_cast(left, TEXT), fold_cast(right, TEXT))
         case _, [document, Call("variadic", [path])] if name in _JSON_PATHS:

@@ -20,7 +20,7 @@ from dp4sql_proxy.algebra.signatures import (
 )
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.documents import convertible, holding
-from dp4sql_proxy.planner.guards.formats import FOUR_DIGIT_YEARS, INPUTS, matching
+from dp4sql_proxy.planner.guards.formats import FOUR_DIGIT_YEARS, INPUTS, SPACE, matching
 from dp4sql_proxy.planner.guards.numbers import to_float, to_integer
 from dp4sql_proxy.planner.guards.texts import LONGEST_PART
 from dp4sql_proxy.planner.guards.times import movable, span
@@ -116,7 +116,9 @@ def _as_text(x: Value) -> Value:
 
 
 def _read(x: Value, type: SqlType) -> Value:
-    value = any_value(fold_cast(matching(_as_text(x), INPUTS[type.name], f"a {type.name}").expr, type))
+    space = "" if type.name == "uuid" else SPACE
+    valid = matching(_as_text(x), INPUTS[type.name], f"a {type.name}", around=(space, space))
+    value = any_value(fold_cast(valid.expr, type))
     if kind(type) in ("date", "timestamp", "timestamptz"):
         return replace(value, low=FOUR_DIGIT_YEARS[0], high=FOUR_DIGIT_YEARS[1])
     return value

@@ -8,9 +8,10 @@ from dp4sql_proxy.algebra.signatures import call, kind, table
 from dp4sql_proxy.algebra.walk import reads
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.comparisons import require_comparable
-from dp4sql_proxy.planner.guards.texts import LONGEST_BUILT
 from dp4sql_proxy.planner.guards.values import Rule, Value, apply, literal, provided, total
 from dp4sql_proxy.policy.types import INT4, TEXT
+
+LONGEST_JSON = 2**20
 
 _SOUND_ESCAPES = r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F]"
 _UNSOUND_ESCAPES = r"\\u(?:0000|[dD][89a-fA-F])"
@@ -46,16 +47,16 @@ def holding(x: Value, json_type: str) -> Value:
 
 def _lacks(document: Expr, pattern: str, outside: str) -> Expr:
     text = Cast(document, TEXT)
-    head = call("left", text, literal(LONGEST_BUILT, INT4))
+    head = call("left", text, literal(LONGEST_JSON, INT4))
     rest = call("regexp_replace", head, *(Constant(arg, TEXT) for arg in (outside, "", "g")))
-    is_short = call("<=", call("octet_length", text), literal(LONGEST_BUILT, INT4))
+    is_short = call("<=", call("octet_length", text), literal(LONGEST_JSON, INT4))
     return all_of([is_short, call("!~", rest, Constant(pattern, TEXT))])
 
 
 def _member(original: Call, document: Value, key: Value) -> Value:
     document = readable(document)
     result = apply(original, document, key)
-    return replace(result, special=False, high=LONGEST_BUILT) if document.kind == "json" else result
+    return replace(result, special=False, high=LONGEST_JSON) if document.kind == "json" else result
 
 
 def _array_length(original: Call, document: Value) -> Value:

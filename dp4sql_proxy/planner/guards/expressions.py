@@ -11,10 +11,20 @@ from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards import documents, formats, numbers, texts, times
 from dp4sql_proxy.planner.guards.casts import guard_cast, printable
 from dp4sql_proxy.planner.guards.comparisons import comparable, require_comparable
-from dp4sql_proxy.planner.guards.values import BadConstant, Value, any_value, apply, constant_value, hull
-from dp4sql_proxy.policy.types import FLOAT8, NUMERIC, TEXT, SqlType
+from dp4sql_proxy.planner.guards.values import (
+    BadConstant,
+    Value,
+    any_value,
+    apply,
+    constant_value,
+    hull,
+    reject_constant,
+)
+from dp4sql_proxy.policy.types import BOOL, FLOAT8, NUMERIC, TEXT, SqlType
 
 RULES = {**numbers.RULES, **times.RULES, **texts.RULES, **formats.RULES, **documents.RULES}
+
+MAX_COMPUTED_ELEMENTS = 20
 
 # What is known of each column. Of any other, only its type is.
 Known = Mapping[Column, Value]
@@ -37,18 +47,31 @@ def guarded(expr: Expr, known: Known) -> Value:
     match expr:
         case Column():
             return known.get(expr) or any_value(expr)
-        case Constant():
-            return replace(constant_value(expr), stored=True)
+        case Constant(text):
+            value = constant_value(expr)
+            if len((text or "").encode()) > texts.LONGEST_BUILT:
+                reject_constant(value, f"is longer than {texts.LONGEST_BUILT} bytes")
+            return replace(value, stored=True)
         case Cast(operand, type):
             parts = [guarded(operand, known)]
             is_null = parts[0].expr == Constant(None, operand.type)
             result = any_value(Constant(None, type)) if is_null else guard_cast(parts[0], type)
         case Case():
             return _case(expr, known)
-        case Call(_, args):
-            parts = [guarded(arg, known) for arg in args]
+        case Call(_, args, type):
+            parts = [_collated(arg, known) if type == BOOL else guarded(arg, known) for arg in args]
             result = _call(expr, parts)
     return replace(result, stored=all(part.stored for part in parts))
+
+
+def _collated(operand: Expr, known: Known) -> Value:
+    """COLLATE may stand only where it ends, in a test. Handed on in a column, it could meet another
+    collation, which raises once there is a row."""
+    match operand:
+        case Call("collate", [text, Constant("C") as collation]):
+            value = guarded(text, known)
+            return replace(value, expr=replace(operand, args=(value.expr, collation)))
+    return guarded(operand, known)
 
 
 def _case(case: Case, known: Known) -> Value:
@@ -78,7 +101,7 @@ def _unified(parts: Sequence[Value], type: SqlType) -> list[Value]:
 def _call(original: Call, operands: list[Value]) -> Value:
     name = original.name
     match name:
-        case "and" | "or" | "not" | "is null" | "row":
+        case "and" | "or" | "not" | "is null":
             return apply(original, *operands)
         case _ if name in COMPARISONS or name in ("in", "is not distinct from"):
             return apply(original, *comparable(name.upper(), operands))
@@ -91,14 +114,9 @@ def _call(original: Call, operands: list[Value]) -> Value:
         case "least" | "greatest":
             return _extreme(original, comparable(name.upper(), _unified(operands, original.type)))
         case "concat" | "concat_ws":
-            parts = [texts.part(_concatenable(operand)) for operand in operands]
-            separators = parts[0].high * len(parts) if name == "concat_ws" else 0
-            return apply(original, *parts, low=0, high=sum(part.high for part in parts) + separators)
-        case "collate" if operands[1].text == "C":
-            # Any two other collations that meet in a comparison raise, but only once there is a row.
-            return replace(operands[0], expr=apply(original, *operands).expr)
-        case "array" if not any(element_of(operand.type) for operand in operands):
-            return apply(original, *(texts.part(x) if x.type.is_text else x for x in operands))
+            return _concat(original, operands)
+        case "array":
+            return _array(original, operands)
         case "subscript" if operands[0].kind == "array" and all(
             x.kind in ("int2", "int4") for x in operands[1:]
         ):
@@ -122,8 +140,33 @@ def _call(original: Call, operands: list[Value]) -> Value:
         raise BadConstant(f"in {name}, {error.message}", error.hint) from None
 
 
-def _concatenable(x: Value) -> Value:
-    return guard_cast(x, TEXT) if x.kind in ("json", "jsonb") else printable(x)
+def _concat(original: Call, operands: list[Value]) -> Value:
+    parts = [
+        texts.part(guard_cast(x, TEXT) if x.kind in ("json", "jsonb", "numeric") else printable(x))
+        for x in operands
+    ]
+    length = sum(part.high for part in parts) + (
+        parts[0].high * len(parts) if original.name == "concat_ws" else 0
+    )
+    result = apply(original, *parts, low=0, high=length, stored=all(part.stored for part in parts))
+    return texts.short(result, 2 * texts.LONGEST_BUILT)
+
+
+def _array(original: Call, elements: list[Value]) -> Value:
+    computed = [x for x in elements if not isinstance(x.expr, Constant)]
+    if (
+        len(computed) > MAX_COMPUTED_ELEMENTS
+        or any(x.kind in ("array", "json", "jsonb", "bytea", "bit", "varbit") for x in computed)
+        or any(x.kind == "array" for x in elements)
+    ):
+        raise Unsupported(
+            "this ARRAY[...] is not supported in a query on protected data",
+            f"Use one dimension, with at most {MAX_COMPUTED_ELEMENTS} numbers, dates or texts that are not constants.",
+        )
+    share = texts.LONGEST_BUILT // max(len(computed), 1)
+    return apply(
+        original, *(texts.short(x, share) if x.type.is_text and x.text is None else x for x in elements)
+    )
 
 
 def _extreme(original: Call, operands: list[Value]) -> Value:

@@ -8,6 +8,7 @@ character classes, since `\\d` and case folding follow the locale.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from dp4sql_proxy.algebra.ir import Call, Constant
 from dp4sql_proxy.algebra.signatures import FLOAT, STAMP, call, table
@@ -15,11 +16,20 @@ from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.numbers import tame
 from dp4sql_proxy.planner.guards.texts import short
 from dp4sql_proxy.planner.guards.times import YEAR, movable, span
-from dp4sql_proxy.planner.guards.values import Rule, Value, apply, literal, reject_constant, required_constant
+from dp4sql_proxy.planner.guards.values import (
+    Rule,
+    Value,
+    apply,
+    literal,
+    rehearsed,
+    reject_constant,
+    required_constant,
+)
 from dp4sql_proxy.policy.types import INT4, TEXT
 
 LONGEST_FORMAT = 100
 FOUR_DIGIT_YEARS = (-YEAR, 10_000 * YEAR)
+SPACE = "[ \t\r\n]*"
 _LONGEST_INPUT = 300
 
 _MONTH_NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -41,20 +51,24 @@ _CLOCK = {
     "US": "[0-9]{1,6}",
 }
 _FIELD_OF = {"YYYY": "year", "MM": "month", "MON": "month", "MONTH": "month", "DD": "day", "MS": "US"}
-_FORMAT_TOKEN = re.compile(r'YYYY|MONTH|MON|MM|DD|HH24|MI|SS|MS|US|"T"|, |[-/.:, ]', re.IGNORECASE)
+_FORMAT_FIELDS = "YYYY|MONTH|MON|MM|DD|HH24|MI|SS|MS|US"
+_FORMAT_TOKEN = re.compile(f'{_FORMAT_FIELDS}|{_FORMAT_FIELDS.lower()}|Month|Mon|"T"|, |[-/.:, ]')
 _SEPARATOR = "[-/.:, ]"
 
 
-def matching(x: Value, pattern: str, what: str, *, trailing: str = "[ \t\r\n]*") -> Value:
-    """The text, without the space around it, if it matches; otherwise NULL."""
-    whole = f"^[ \t\r\n]*({pattern}){trailing}$"
+def matching(x: Value, pattern: str, what: str, *, around: tuple[str, str] = (SPACE, SPACE)) -> Value:
+    """The text, without what is around it, if it matches; otherwise NULL."""
+    whole = f"^{around[0]}({pattern}){around[1]}$"
     if x.text is not None:
         found = re.fullmatch(whole, x.text[:_LONGEST_INPUT], re.DOTALL)
         if found is None:
             reject_constant(x, f"is not {what} in a form that can be read from text")
         return replace(x, expr=Constant(found and found[1], TEXT))
     start = call("left", x.expr, literal(_LONGEST_INPUT, INT4))
-    return replace(x, expr=call("substring", start, Constant(whole, TEXT)), high=_LONGEST_INPUT)
+    # Compiling the pattern takes a while. The planner does it, or the first row to get here would show.
+    regex = Value(Constant(whole, TEXT))
+    regex = rehearsed(regex, call("is null", call("substring", Constant("", TEXT), regex.expr)))
+    return replace(x, expr=call("substring", start, regex.expr), high=_LONGEST_INPUT)
 
 
 def any_case(word: str) -> str:
@@ -117,8 +131,8 @@ INPUTS = {
     "date": _MOMENT,
     "timestamp": _MOMENT,
     "timestamptz": _MOMENT,
-    "time": _TIME,
-    "interval": f"(?=[-+]?[0-9]){_AMOUNTS}"
+    "time": f"(?:(?:{_ISO_DATE}) )?{_TIME}",
+    "interval": f"[-+]?[0-9]{{1,9}}(?:[.][0-9]{{1,6}})?|(?=[-+]?[0-9]){_AMOUNTS}"
     f"(?:{_SMALL_AMOUNTS}|[-+]?[0-9]{{1,7}}:[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{{1,6}})?)?)",
 }
 
@@ -128,47 +142,43 @@ _INTERVAL_FORMAT = re.compile(r'(?:FM|HH24|HH12|HH|MI|SS|MS|US|DD|MM|YYYY|"[^"\\
 
 def _read_moment(original: Call, x: Value, format: Value) -> Value:
     text = required_constant(short(format, LONGEST_FORMAT), f"the format of {original.name}")
-    written = _FORMAT_TOKEN.findall(text)
-    tokens = [token.upper() for token in written]
-    fields = [_FIELD_OF.get(token, token) for token in tokens if token[0].isalpha()]
-    # PostgreSQL knows MM and mm, but takes Mm for two letters.
-    is_cased = all(t in (t.upper(), t.lower(), "Mon", "Month") and t != '"t"' for t in written)
-    is_plain = all(a[0].isalpha() or b[0].isalpha() for a, b in zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
-    if not (
-        "".join(written) == text
-        and is_cased
-        and is_plain
-        and len(set(fields)) == len(fields)
-        and "year" in fields
-        and ("month" in fields or "day" not in fields)
-        and tokens[0][0].isalpha()
-    ):
-        raise Unsupported(
-            f'the format "{text}" of {original.name} is not supported in a query on protected data',
-            "Use YYYY with MM, Mon, Month, DD, HH24, MI, SS, MS or US, each once, or write a typed constant.",
-        )
-    # Where two fields touch, only their widths tell them apart.
-    padded = any(a[0].isalpha() and b[0].isalpha() for a, b in zip(tokens, tokens[1:], strict=False))  # noqa: RUF007
-    parts = [{'"T"': "T"}.get(t, t if t[0].isalpha() or t == ", " else _SEPARATOR) for t in tokens]
+    tokens = _format_tokens(text, original.name)
+    is_field = [token[0].isalpha() for token in tokens]
+    parts = [t if t[0].isalpha() or t == ", " else "T" if t == '"T"' else _SEPARATOR for t in tokens]
     # The text may end before the time of day, or before any field of it.
-    last = max(i for i, token in enumerate(tokens) if token[0].isalpha() and token not in _CLOCK)
-    tail = [
-        part
-        for i in range(last + 1, len(parts))
-        for part in (["(?:"] if tokens[i - 1][0].isalpha() else []) + [parts[i]]
-    ]
-    layout = [*parts[: last + 1], *tail, ")?" * tail.count("(?:")]
-    exact = {"MS": "[0-9]{3}", "US": "[0-9]{6}"} if padded else {}
-    pattern = _calendar(layout, padded, {**_CLOCK, **exact})
-    x = matching(x, pattern, f"a date in the format {text}", trailing=_after(tokens))
+    date_end = 1 + max(i for i, token in enumerate(tokens) if is_field[i] and token not in _CLOCK)
+    layout = parts[:date_end]
+    for i in range(date_end, len(parts)):
+        layout += ["(?:", parts[i]] if is_field[i - 1] else [parts[i]]
+    # PostgreSQL ignores what follows the last field.
+    layout += ["(?:[^0-9].*)?" * is_field[-1], ")?" * layout.count("(?:")]
+    # Where two fields touch, only their widths tell them apart.
+    padded = any(a and b for a, b in pairwise(is_field))
+    widths = {"MS": "[0-9]{3}", "US": "[0-9]{6}"} if padded else {}
+    pattern = _calendar(layout, padded, {**_CLOCK, **widths})
+    x = matching(x, pattern, f"a date in the format {text}", around=(" *", " *"))
     return apply(original, x, format, low=FOUR_DIGIT_YEARS[0], high=FOUR_DIGIT_YEARS[1], special=False)
 
 
-def _after(tokens: Sequence[str]) -> str:
-    """PostgreSQL ignores what follows the last field. After an optional field, that would hide a bad one."""
-    return (
-        "(?:[^0-9].*)?" if not _CLOCK.keys() & set(tokens) else "(?:[.][0-9]+)?(?:Z|[-+][0-9:]+)?[ \t\r\n]*"
-    )
+def _format_tokens(format: str, function: str) -> list[str]:
+    """Fields and separators, if the format is one whose every valid input we can describe."""
+    written = _FORMAT_TOKEN.findall(format)
+    tokens = [token.upper() for token in written]
+    fields = [_FIELD_OF.get(token, token) for token in tokens if token[0].isalpha()]
+    if not (
+        "".join(written) == format
+        and "year" in fields
+        and ("month" in fields or "day" not in fields)
+        and len(set(fields)) == len(fields)
+        and tokens[0][0].isalpha()
+        and all(a[0].isalpha() or b[0].isalpha() for a, b in pairwise(tokens))
+        and not any(a in ("MON", "MONTH") and b[0].isalpha() and b != "YYYY" for a, b in pairwise(tokens))
+    ):
+        raise Unsupported(
+            f'the format "{format}" of {function} is not supported in a query on protected data',
+            "Use YYYY with MM, Mon, Month, DD, HH24, MI, SS, MS or US, each once, or write a typed constant.",
+        )
+    return tokens
 
 
 def _write(original: Call, x: Value, format: Value) -> Value:

@@ -82,13 +82,9 @@ def to_float(x: Value, type: SqlType) -> Value:
 
 
 def _rounded(x: Value) -> Value:
-    """Allows for a float's rounding, which keeps the sign."""
-    low, high = (
-        min(x.low * _FLOAT_SLACK, x.low / _FLOAT_SLACK),
-        max(x.high * _FLOAT_SLACK, x.high / _FLOAT_SLACK),
-    )
-    # Outwards to whole numbers, or the fractions would grow with every step.
-    low, high = (math.floor(low) if low <= 0 or low > 1 else 0), math.ceil(high)
+    """Allows for a float's rounding. The bounds become whole, or their fractions would grow at every step."""
+    low = math.floor(min(x.low * _FLOAT_SLACK, x.low / _FLOAT_SLACK))
+    high = math.ceil(max(x.high * _FLOAT_SLACK, x.high / _FLOAT_SLACK))
     return replace(x, low=low, high=high, scale=x.scale + 1)
 
 

@@ -9,6 +9,7 @@ from dp4sql_proxy.algebra.ir import (
     Column,
     Expr,
     Extend,
+    Given,
     Limit,
     Relation,
     Scan,
@@ -54,7 +55,7 @@ class _Guarding:
         for column in defined(relation):
             # Only the database enforces a type's modifiers. PostgreSQL copies a computed column's
             # expression to wherever the column is named, unless an aggregate or window stands between.
-            is_stored = isinstance(relation, Scan | Aggregate | Window | Series)
+            is_stored = isinstance(relation, Scan | Given | Series | Aggregate | Window)
             type = column.type if isinstance(relation, Scan) else plain(column.type)
             self.known[column] = replace(any_value(column, type), stored=is_stored)
         match relation:
@@ -73,7 +74,7 @@ class _Guarding:
             case Union(columns, branches):
                 for index, column in enumerate(columns):
                     sources = [guarded(own[index], self.known) for _, own in branches]
-                    self.known[column] = hull(column, sources)
+                    self.known[column] = replace(hull(column, sources), stored=all(x.stored for x in sources))
             case Limit(_, order):
                 for sort_key in order:
                     require_sortable("ORDER BY", sort_key.expr)
@@ -97,36 +98,25 @@ class _Guarding:
         parts: list[tuple[Column, C]] = []
         finish = []
         for column, original in calls:
-
-            def compute(
-                function: AggregateCall, into: Column | None = None, original: C = original
-            ) -> Column:
-                into = into or Column(function.name, function.type)
+            function = _function(original)
+            functions, result = in_exact_parts(function) or ({column: function}, None)
+            for into, part in functions.items():
                 if isinstance(original, WindowCall):
-                    window = guard_window(replace(original, function=function), self.known)
-                    parts.append((into, window))
-                    function = window.function
+                    parts.append((into, guard_window(replace(original, function=part), self.known)))
                 else:
-                    function = guard_call(function, self.known)
-                    parts.append((into, function))
-                self.known[into] = replace(self.result(into, function), stored=True)
-                return into
-
-            function = original.function if isinstance(original, WindowCall) else original
-            rewritten = in_exact_parts(function, compute)
-            if rewritten is None:
-                compute(function, column)
-            else:
-                finish.append((column, rewritten))
+                    parts.append((into, guard_call(part, self.known)))
+                self.known[into] = replace(self.result(into, part), stored=True)
+            if result is not None:
+                finish.append((column, result))
         return tuple(parts), tuple(finish)
 
     def result(self, column: Column, function: AggregateCall) -> Value:
         match function.name, function.args:
             case "count" | "row_number" | "rank" | "dense_rank", _:
                 return replace(any_value(column), low=0)
-            case "min" | "max" | "first_value" | "last_value", [Column() as x]:
+            case "min" | "max" | "first_value" | "last_value", [x]:
                 return hull(column, [guarded(x, self.known)])
-            case "sum", [Column() as x] if column.type.name == "numeric":
+            case "sum", [x] if column.type.name == "numeric":
                 value = guarded(x, self.known)
                 return replace(value, expr=column, low=-value.size * _MOST_ROWS, high=value.size * _MOST_ROWS)
         return any_value(column, plain(column.type))
@@ -135,7 +125,7 @@ class _Guarding:
         start, stop, step = (guarded(expr, self.known) for expr in (series.start, series.stop, series.step))
         if step.kind == "interval":
             parts = read_interval(required_constant(span(step, LONGEST_STEP), "the step of generate_series"))
-            if parts is None or not any(parts) or min(parts) < 0 < max(parts):
+            if parts is None or not any(parts) or min(parts.fields) < 0 < max(parts.fields):
                 reject_constant(step, "cannot be the step of generate_series")
             start, stop = finite(start), finite(stop)
         else:
@@ -143,3 +133,7 @@ class _Guarding:
                 start, stop, step = (moderate(x, finite=True) for x in (start, stop, step))
             step = excluding(step, 0)
         return Series(series.column, start.expr, stop.expr, step.expr)
+
+
+def _function(call: AggregateCall | WindowCall) -> AggregateCall:
+    return call.function if isinstance(call, WindowCall) else call

@@ -24,13 +24,15 @@ from dp4sql_proxy.planner.guards.values import (
 )
 from dp4sql_proxy.policy.types import INT4, TEXT
 
-# The longest operands, in bytes.
-LONGEST_READ = 2**24  # of a call that takes a few times its operand's memory
-LONGEST_PART = 2**16  # of a call that lengthens text, or whose cost is the product of two lengths
-LONGEST_BUILT = 2**20  # of such a call, if it is known to be no longer than this
+# In bytes. An analyst can build text for one chosen row alone, so what can be built must be cheap to handle,
+# and must stay under PostgreSQL's 1 GB even in each of a row's 1664 columns.
+LONGEST_READ = 2**24  # an operand of a call that takes a few times its memory
+LONGEST_PART = 2**15  # a stored operand of a call that lengthens it, or that takes the product of two lengths
+LONGEST_BUILT = 100_000  # an operand that was itself built
 LONGEST_PATTERN = 1000
-LONGEST_CAPTURED = 2**12  # finding a match's parts takes quadratic time
-MAX_REGEX_STATES = 2000
+LONGEST_CAPTURED = 2**11  # finding a match's parts takes quadratic time
+MAX_REGEX_STATES = 1000
+MAX_REGEX_STEPS = 2**22  # states times bytes
 
 _SHORT_NEEDLE = 100
 _WHOLE_ESCAPES = r"^(?:[^\\]|\\.)*$"
@@ -49,7 +51,7 @@ def short(x: Value, limit: int) -> Value:
 
 def part(x: Value) -> Value:
     """An operand of concatenation. Text doubled again and again soon meets this guard."""
-    return x if x.high <= LONGEST_BUILT else short(x, LONGEST_PART)
+    return short(x, LONGEST_BUILT if x.high <= 2 * LONGEST_BUILT else LONGEST_PART)
 
 
 def _text(original: Call, *operands: Value, length: Bound) -> Value:
@@ -67,7 +69,7 @@ def _length(original: Call, x: Value) -> Value:
 
 
 def _change_case(original: Call, x: Value) -> Value:
-    # A letter can become three. Changing case again adds nothing, but we need not rely on that.
+    # One letter can become three.
     x = short(x, LONGEST_READ)
     return _text(original, x, length=3 * x.high)
 
@@ -115,7 +117,7 @@ def _grown(x: Value, factor: Bound, limit: int = LONGEST_PART) -> tuple[Value, B
     """An operand that may be multiplied in length, and the result's length."""
     if factor <= 1:
         return x, x.high
-    x = short(x, min(limit, math.floor(4 * LONGEST_PART / factor)))
+    x = short(x, min(limit, math.floor(2 * LONGEST_BUILT / factor)))
     return x, x.high * factor
 
 
@@ -147,27 +149,25 @@ def _like_escape(original: Call, pattern: Value, escape: Value) -> Value:
     return _text(original, pattern, escape, length=2 * pattern.high)
 
 
-def _regex(pattern: Value) -> Value:
+def _regex(pattern: Value) -> tuple[Value, int]:
+    """A constant pattern that is valid and runs in linear time, and the longest text that it may search."""
     match pattern.expr:
         case Call("similar_to_escape", [Constant(str(source))]):
             source = source.replace("%", ".*")
         case _:
             source = required_constant(pattern, "a regular expression")
-    skeleton = _REGEX_ATOM.sub("a", source[: LONGEST_PATTERN + 1])
-    if (
-        _COSTLY_REGEX.search(skeleton)
-        or len(source) > LONGEST_PATTERN
-        or _states(skeleton) > MAX_REGEX_STATES
-    ):
+    skeleton = _REGEX_ATOM.sub("a", source[:LONGEST_PATTERN])
+    states = _states(skeleton)
+    if _COSTLY_REGEX.search(skeleton) or len(source) > LONGEST_PATTERN or states > MAX_REGEX_STATES:
         raise Unsupported(
             "this regular expression could take too long on protected data",
-            f"Leave out back-references, lookaround and large counts, and keep it under {LONGEST_PATTERN} bytes.",
+            f"Leave out back-references, lookaround and large counts. Keep it under {LONGEST_PATTERN} bytes.",
         )
     try:
         re.compile(skeleton.replace("[", "("))
-    except re.error:
+    except (re.error, RecursionError):
         reject_constant(pattern, "is not a valid regular expression")
-    return rehearsed(pattern, call("~", Constant("", TEXT), pattern.expr))
+    return rehearsed(pattern, call("~", Constant("", TEXT), pattern.expr)), MAX_REGEX_STEPS // max(states, 1)
 
 
 def _states(skeleton: str) -> int:
@@ -186,7 +186,8 @@ def _states(skeleton: str) -> int:
 
 
 def _match(original: Call, x: Value, pattern: Value) -> Value:
-    return apply(original, short(x, LONGEST_BUILT), _regex(pattern))
+    pattern, longest = _regex(pattern)
+    return apply(original, short(x, longest), pattern)
 
 
 def _similar_to(original: Call, pattern: Value) -> Value:
@@ -199,7 +200,7 @@ def _similar_to(original: Call, pattern: Value) -> Value:
 
 def _captured(original: Call, x: Value, pattern: Value) -> Value:
     x = short(x, LONGEST_CAPTURED)
-    return _text(original, x, _regex(pattern), length=x.high)
+    return _text(original, x, _regex(pattern)[0], length=x.high)
 
 
 def _regexp_replace(original: Call, x: Value, pattern: Value, new: Value, *flags: Value) -> Value:
@@ -209,7 +210,7 @@ def _regexp_replace(original: Call, x: Value, pattern: Value, new: Value, *flags
     new = short(new, _SHORT_NEEDLE)
     # Each place may match, and each two bytes of the replacement may stand for the match.
     x, length = _grown(short(x, LONGEST_CAPTURED), 1 + 2 * new.high, LONGEST_CAPTURED)
-    return _text(original, x, _regex(pattern), new, *flags, length=length + new.high)
+    return _text(original, x, _regex(pattern)[0], new, *flags, length=length + new.high)
 
 
 RULES: dict[tuple[str, tuple[str, ...]], Rule] = table(

@@ -271,7 +271,7 @@ def _make_date(original: Call, year: Value, month: Value, day: Value, *time: Val
 
 
 def _make_interval(original: Call, *parts: Value) -> Value:
-    lengths = (YEAR, LONGEST_MONTH, 7, 1, *(Fraction(1, count) for count in _PER_DAY.values()))
+    lengths: list[Bound] = [YEAR, LONGEST_MONTH, 7, 1, *(Fraction(1, n) for n in _PER_DAY.values())]
     guarded, size = [], Fraction(1)
     for part, days in zip(parts, lengths, strict=True):
         most = math.floor(Fraction(LONGEST_STEP * 9 // 10) / days)

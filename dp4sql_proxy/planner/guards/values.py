@@ -108,7 +108,7 @@ def _number_value(constant: Constant, number: Decimal | None) -> Value:
     if number is None or constant.type.modifiers or abs(number.adjusted()) > 900:
         return any_value(constant)
     exact = Fraction(number)
-    slack = abs(exact) / 10**6 if constant.type.is_float else 0
+    slack: Bound = abs(exact) / 10**6 if constant.type.is_float else 0
     return Value(constant, exact - slack, exact + slack, special=False, scale=scale_of(number) + bool(slack))
 
 
