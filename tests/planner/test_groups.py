@@ -13,6 +13,7 @@ from dp4sql_proxy.policy.types import INT4
 from tests.support.domains import CASES, ZONES, Shop, generate, random_source
 
 BOTH = "users u JOIN orders o ON o.user_id = u.id"
+FIRSTS = "SELECT user_id, min(placed)::date first FROM orders GROUP BY 1"
 WORLD = "users u JOIN country c ON c.id = u.country_id JOIN region r ON r.id = c.region_id"
 
 # Each set is given by its size, or by its rows: keys joined by "/", and "-" for NULL.
@@ -143,6 +144,15 @@ SETS = [
         " WHERE placed >= first",
         78,
     ),
+    (f"(placed::date - first) / 100 FROM orders JOIN ({FIRSTS}) f USING (user_id)", "0 1 2 3"),
+    (f"(placed::date - first) / 100 FROM orders JOIN ({FIRSTS}) f ON f.user_id = id", 7),
+    (
+        "(placed::date - first) / 100 FROM orders JOIN"
+        " (SELECT user_id, min(placed)::date first FROM orders WHERE delta > 0 GROUP BY 1) f USING (user_id)",
+        7,
+    ),
+    ("(placed::date - (min(placed) OVER (PARTITION BY user_id))::date) / 100 FROM orders", "0 1 2 3"),
+    ("(max(placed)::date - min(placed)::date) / 100 FROM orders GROUP BY user_id", "0 1 2 3"),
 ]
 
 

@@ -1,8 +1,10 @@
 """What is known of every row of a relation: one rule for each operator."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
 
+from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
@@ -20,12 +22,12 @@ from dp4sql_proxy.algebra.ir import (
     Window,
     WindowCall,
 )
-from dp4sql_proxy.algebra.walk import columns_of
-from dp4sql_proxy.inference.actions import Count
+from dp4sql_proxy.algebra.walk import columns_of, nodes
+from dp4sql_proxy.inference.actions import UNBOUNDED, Count
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.inference.ranges.bounds import ANYTHING, NULL, Bounds, between, exactly, hull
 from dp4sql_proxy.inference.ranges.literals import of_column, stored
-from dp4sql_proxy.inference.ranges.scope import Scope
+from dp4sql_proxy.inference.ranges.scope import Comparison, Scope
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import ForeignKey, TableName
 
@@ -65,7 +67,9 @@ def scope_of(relation: Relation, policy: Policy) -> Scope:
         case Aggregate():
             return _grouped(relation, policy)
         case Window(source, calls):
-            return scope_of(source, policy).defining((c, _window(call, source, policy)) for c, call in calls)
+            values = {column: _window(call, source, policy) for column, call in calls}
+            ordered = tuple(c for column, call in calls for c in _against_own_row(column, call))
+            return scope_of(source, policy).beside(Scope(dict(values.items()), ordered))
         case Limit(source):
             return scope_of(source, policy)
 
@@ -99,18 +103,39 @@ def _padded(side: Relation, scope: Scope) -> list[tuple[Column, Bounds]]:
 
 
 def _grouped(aggregate: Aggregate, policy: Policy) -> Scope:
-    scope, known, keys = scope_of(aggregate.input, policy), facts(aggregate.input, policy), aggregate.keys
+    source, keys, calls = aggregate.input, aggregate.keys, aggregate.calls
+    scope, known = scope_of(source, policy), facts(source, policy)
 
-    def outputs(most: Count) -> list[tuple[Column, Bounds]]:
-        return [(column, _aggregate(call, scope, int(bool(keys)), most)) for column, call in aggregate.calls]
+    def outputs(rows: Count) -> list[tuple[Column, Bounds]]:
+        return [
+            (column, _aggregate(call, scope, int(bool(keys)), min(rows, _distinct(call, source, policy))))
+            for column, call in calls
+        ]
 
-    if not keys:  # there is a row even if the input has none
-        return Scope().defining(outputs(known.frequency(keys)))
+    greatest = {(call.args, call.filter): column for column, call in calls if call.name == "max"}
+    ordered = tuple(
+        Comparison(column, "<=", greatest[call.args, call.filter])
+        for column, call in calls
+        if call.name == "min" and (call.args, call.filter) in greatest
+    )
     # Frequencies do not bound the NULL group, but a later join may drop it.
-    provided = {
-        column: (keys, bounds) for column, bounds in outputs(known.frequency(keys, without_null=keys))
-    }
-    return scope.beside(Scope(provided=provided)).defining(outputs(known.frequency(keys)))
+    provided = {c: (keys, bounds) for c, bounds in outputs(known.frequency(keys, without_null=keys))}
+    # With no keys there is a row even if the input has none, so nothing of the input holds for it.
+    above = (scope if keys else Scope()).beside(Scope({}, ordered, provided))
+    return above.defining(outputs(known.frequency(keys)))
+
+
+def _distinct(call: AggregateCall, source: Relation, policy: Policy) -> Count:
+    """The most values that a DISTINCT call can meet, where an enum or the curator names them all."""
+    if not call.distinct or len(call.args) != 1:
+        return UNBOUNDED
+    operand = uncast(call.args[0])
+    scan = next((n for n in nodes(source) if isinstance(n, Scan) and operand in n.columns), None)
+    if scan and isinstance(operand, Column):
+        values = policy.tables[scan.table].columns[operand.name].values
+        if values is not None:
+            return len(values)
+    return UNBOUNDED if operand.type.labels is None else len(operand.type.labels)
 
 
 def _aggregate(call: AggregateCall, scope: Scope, fewest: int, most: Count) -> Bounds:
@@ -164,14 +189,29 @@ def _window(call: WindowCall, source: Relation, policy: Policy) -> Bounds:
             return between(0, 1)
         case "lag" | "lead", (value, _, default):
             return hull(map(scope.bounds, (value, default))).with_null()
-        case "first_value" | "last_value", (value,) if holds_own_row(call):
+        case "first_value" | "last_value", (value,) if _holds_own_row(call):
             return scope.bounds(value)
         case "lag" | "lead" | "first_value" | "last_value" | "nth_value", (value, *_):
             return scope.bounds(value).with_null()
-    return _aggregate(function, scope, int(holds_own_row(call)), rows)
+    return _aggregate(function, scope, int(_holds_own_row(call)), rows)
 
 
-def holds_own_row(call: WindowCall) -> bool:
+def _against_own_row(column: Column, call: WindowCall) -> Iterator[Comparison]:
+    """Some windows give a value that is never above, or never below, the row's own."""
+    function = call.function
+    if not function.args or function.filter is not None:
+        return
+    value, *options = function.args
+    if function.name in ("min", "max") and _holds_own_row(call):
+        yield Comparison(column, "<=" if function.name == "min" else ">=", value)
+    is_ordered_by_value = bool(call.order) and call.order[0].expr == value and not options
+    is_at_an_end = function.name in ("first_value", "last_value") and _holds_own_row(call)
+    if is_ordered_by_value and (is_at_an_end or function.name in ("lag", "lead")):
+        looks_back = function.name in ("lag", "first_value")
+        yield Comparison(column, "<=" if looks_back != call.order[0].descending else ">=", value)
+
+
+def _holds_own_row(call: WindowCall) -> bool:
     """Whether a row always lies in its own frame, which is then never empty."""
     frame = call.frame
     return frame is None or ("FOLLOWING" not in frame.start[0] and "PRECEDING" not in frame.end[0])

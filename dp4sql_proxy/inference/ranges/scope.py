@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from dp4sql_proxy.algebra.build import FALSE
+from dp4sql_proxy.algebra.build import FALSE, TRUE, predicate
 from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.walk import subexpressions
@@ -22,11 +23,25 @@ _MAX_DEPTH = 2
 _MAX_COMPARISONS = 32
 
 
+class Comparison(NamedTuple):
+    """It is true, or with `or_null` it is true unless a side is NULL."""
+
+    left: Expr
+    operator: str
+    right: Expr
+    or_null: bool = True
+
+    @property
+    def condition(self) -> Expr:
+        compared = predicate(self.operator, self.left, self.right)
+        return predicate("coalesce", compared, TRUE) if self.or_null else compared
+
+
 @dataclass(frozen=True, slots=True)
 class Scope:
     known: Mapping[Expr, Bounds] = field(default_factory=dict)
-    # True comparisons of two expressions, which carry whatever is learnt of one side over to the other.
-    comparisons: tuple[tuple[Expr, str, Expr], ...] = ()
+    # Comparisons of two expressions, which carry whatever is learnt of one side over to the other.
+    comparisons: tuple[Comparison, ...] = ()
     # Tighter bounds on a column, which hold once some other columns are known not to be NULL.
     provided: Mapping[Column, tuple[Sequence[Column], Bounds]] = field(default_factory=dict)
     is_possible: bool = True  # False once the conditions contradict each other
@@ -40,9 +55,12 @@ class Scope:
     def given(self, condition: Expr, truth: bool = True, or_null: bool = False) -> Scope:
         """For the rows where the condition has this truth value, or with `or_null` is NULL."""
         scope = replace(self, depth=self.depth + 1)._assume(condition, truth, or_null)
-        for left, operator, right in (*scope.comparisons, *reversed(scope.comparisons)):
-            if any(scope.known.get(part) is not self.known.get(part) for part in subexpressions(left, right)):
-                scope = scope._compare(left, operator, right, or_null=False)
+        for known in (*scope.comparisons, *reversed(scope.comparisons)):
+            if any(
+                scope.known.get(part) is not self.known.get(part)
+                for part in subexpressions(known.left, known.right)
+            ):
+                scope = scope._compare(*known)
         return replace(scope, depth=self.depth)
 
     def defining(self, columns: Iterable[tuple[Column, Bounds]]) -> Scope:
@@ -104,7 +122,7 @@ class Scope:
     def _sign(self, call: Call) -> Bounds:
         """A difference has the sign that a comparison of its operands gives it."""
         if call.name in ("-", "age") and (call.type.is_number or call.type == INTERVAL):
-            for left, operator, right in self.comparisons:
+            for left, operator, right, _ in self.comparisons:
                 if call.args in ((left, right), (right, left)):
                     operator = operator if call.args[0] == left else MIRRORED[operator]
                     return _allowed(Bounds(), operator, exactly(0))
@@ -131,8 +149,8 @@ class Scope:
         match condition:
             case Call("not", (operand,)):
                 return self._assume(operand, not truth, or_null)
-            case Call("coalesce", (operand, otherwise)) if otherwise == FALSE:  # IS TRUE
-                return self._assume(operand, truth, or_null=not truth)
+            case Call("coalesce", (operand, otherwise)) if otherwise in (TRUE, FALSE):
+                return self._assume(operand, truth, or_null=(otherwise == TRUE) == truth)
             case Call("and" | "or" as name, parts) if (name == "and") == truth:
                 scope = self
                 for part in parts:
@@ -149,9 +167,9 @@ class Scope:
             case Call(operator, (left, right)) if operator in OPPOSITE:
                 operator = operator if truth else OPPOSITE[operator]
                 scope = self._compare(left, operator, right, or_null)
-                if or_null or isinstance(left, Constant) or isinstance(right, Constant):
+                if isinstance(left, Constant) or isinstance(right, Constant):
                     return scope
-                comparisons = ((left, operator, right), *scope.comparisons)
+                comparisons = (Comparison(left, operator, right, or_null), *scope.comparisons)
                 return replace(scope, comparisons=comparisons[:_MAX_COMPARISONS])
             case Column() | Constant():
                 return self._narrow(condition, exactly(int(truth)).with_null(or_null))

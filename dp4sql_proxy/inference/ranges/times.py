@@ -12,7 +12,7 @@ from fractions import Fraction
 
 from dp4sql_proxy.algebra.ir import Call, Cast, Constant, Expr
 from dp4sql_proxy.algebra.literals import Interval, read_interval
-from dp4sql_proxy.inference.ranges.bounds import ANYTHING, INFINITY, Bounds, End, between, exactly
+from dp4sql_proxy.inference.ranges.bounds import ANYTHING, INFINITY, Bounds, End, between, exactly, hull
 from dp4sql_proxy.inference.ranges.literals import (
     ANY_ZONE,
     DAY,
@@ -59,12 +59,12 @@ _ERAS: dict[str, Callable[[datetime], int]] = {
     "century": lambda when: (when.year + 99) // 100,
     "millennium": lambda when: (when.year + 999) // 1000,
 }
-_SHORT_NAMES = {"y": "year", "yr": "year", "qtr": "quarter", "mon": "month", "w": "week", "d": "day"} | {
-    "h": "hour",
+_SHORT_NAMES = {
+    "yr": "year",
+    "qtr": "quarter",
+    "mon": "month",
     "hr": "hour",
-    "m": "minute",
     "min": "minute",
-    "s": "second",
     "sec": "second",
 }
 # Adding days moves the local clock, which may be set to another offset by then.
@@ -93,7 +93,7 @@ def interval_of(expr: Expr) -> Interval | None:
 def field_of(expr: Expr) -> str:
     """The usual name of a constant field, such as `month` for 'Months'."""
     name = (text_of(expr) or "").lower()
-    name = name.removesuffix("s") if len(name) > 2 else name
+    name = name.removesuffix("s")
     return _SHORT_NAMES.get(name, name)
 
 
@@ -119,22 +119,20 @@ def of_call(call: Call, operands: Sequence[Bounds]) -> Bounds | None:
             return _truncated(field_of(args[0]), convert(x, args[1].type, call.type), call.type)
         case "date_bin", [stride, x, _]:
             return convert(x, args[1].type, call.type) - between(0, max(stride.high, 0))
-        case "date", [x] if is_moment(args[0].type):
-            return convert(x, args[0].type, DATE)
         case "timezone", [_, x] if is_moment(call.type):
-            seconds = x * exactly(DAY) + ANY_ZONE if args[1].type == DATE else x
-            return seconds if (text_of(args[0]) or "").upper() == "UTC" else seconds + ANY_ZONE
+            return x + _offsets(args[0])
         case "+" | "-", [x, y] if call.type.name in ("timestamp", "timestamptz"):
             if is_moment(args[0].type):
                 return _moved(call, convert(x, args[0].type, call.type), args[1], y)
             return _moved(call, convert(y, args[1].type, call.type), args[0], x)
         case "+" | "-", [_, _] if call.type.name == "time":
             return Bounds()  # it wraps round midnight
-        case "-", [x, y] if call.type.name == "interval" and is_moment(args[0].type):
-            common = TIMESTAMPTZ if any(arg.type.name == "timestamptz" for arg in args) else TIMESTAMP
-            return convert(x, args[0].type, common) - convert(y, args[1].type, common)
         case "age", [x, y]:
-            return _age(convert(x, args[0].type, TIMESTAMP) - convert(y, args[1].type, TIMESTAMP))
+            return _age(on_local_clock(x - y, args[0].type))
+        case "make_interval", _:
+            lengths = (12 * 28 * DAY, 28 * DAY, 7 * DAY, DAY, HOUR, 60, 1)
+            parts = [part * exactly(length) for part, length in zip(operands, lengths, strict=True)]
+            return sum(parts[2:], (parts[0] + parts[1]) * between(1, Fraction(31, 28)))
         case "to_timestamp", [seconds]:
             return stored(seconds, TIMESTAMPTZ)
         case "to_timestamp" | "to_date", [_, _]:
@@ -162,10 +160,8 @@ def origin(call: Call, result: Bounds) -> tuple[Expr, Bounds] | None:
             unit = between(0, UNITS[field_of(field)] - MICROSECOND)
             later = result + unit + (_CLOCK_CHANGE if call.type.name == "timestamptz" else exactly(0))
             return operand, convert(later, call.type, operand.type)
-        case Call("date", (operand,)) if is_moment(operand.type):
-            return operand, before_conversion(result, operand.type, DATE)
-        case Call("timezone", (_, operand)) if is_moment(operand.type) and operand.type != DATE:
-            return operand, result + ANY_ZONE
+        case Call("timezone", (zone, operand)) if is_moment(operand.type):
+            return operand, result + _offsets(zone)
     return None
 
 
@@ -178,6 +174,16 @@ def before_conversion(result: Bounds, source: SqlType, target: SqlType) -> Bound
     if (source.name == "timestamptz") != (target.name == "timestamptz"):
         result += ANY_ZONE
     return result / exactly(DAY) if source.name == "date" else between(result.low, result.high)
+
+
+def _offsets(zone: Expr) -> Bounds:
+    """How far, either way, AT TIME ZONE can move a clock. A zone given by number can be any."""
+    name, interval = text_of(zone), interval_of(zone)
+    if interval:
+        return hull([of_interval(interval), -of_interval(interval)])
+    if name is None or any(int(hours) > 15 for hours in re.findall(r"(?<![:\d])\d{1,4}", name)):
+        return Bounds()
+    return exactly(0) if name.upper() == "UTC" else ANY_ZONE
 
 
 def _field(field: str, x: Bounds, type: SqlType) -> Bounds:

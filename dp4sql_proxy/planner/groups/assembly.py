@@ -38,7 +38,7 @@ from dp4sql_proxy.planner.groups.listing import (
     product,
     union,
 )
-from dp4sql_proxy.planner.guards.canonical import has_one_spelling
+from dp4sql_proxy.planner.groups.spellings import has_one_spelling
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT4, INT8, SqlType
 
@@ -187,7 +187,7 @@ class _Forest:
 
 def _without_repeats(listing: Listing) -> Relation:
     """DISTINCT would respell a value such as 1.50, and a key may yet turn it into text."""
-    is_safe = all(has_one_spelling(column.type) for column in listing.columns)
+    is_safe = all(map(has_one_spelling, listing.columns))
     return distinct(listing.relation, listing.columns) if is_safe else listing.relation
 
 

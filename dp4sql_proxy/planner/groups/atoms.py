@@ -12,7 +12,7 @@ from dp4sql_proxy.algebra.build import cast, not_null, predicate, scan, where
 from dp4sql_proxy.algebra.ir import Column, Expr, Relation, Select
 from dp4sql_proxy.algebra.walk import map_operands, operands, reads, subexpressions, substitute
 from dp4sql_proxy.inference.actions import Count
-from dp4sql_proxy.planner.groups import clocks, hints, values
+from dp4sql_proxy.planner.groups import clocks, hints, spellings, values
 from dp4sql_proxy.planner.groups.assembly import Assembly
 from dp4sql_proxy.planner.groups.conditions import equal_classes
 from dp4sql_proxy.planner.groups.listing import (
@@ -25,7 +25,6 @@ from dp4sql_proxy.planner.groups.listing import (
     with_null,
 )
 from dp4sql_proxy.planner.groups.scenarios import IsPublic, Scenario, scenarios, too_complex
-from dp4sql_proxy.planner.guards.canonical import has_one_spelling
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import ForeignKey
 
@@ -132,8 +131,7 @@ class _Chooser:
                 stand_ins |= {m: cast(decided[0], m.type) for m in same if written[m] not in decided}
         # Atoms are combined freely, so some combinations may give a NULL that no row can give.
         present = [not_null(k) for k in self._scenario.keys if operands(k) and not scope.bounds(k).nullable]
-        conditions = [*self._scenario.conditions, *present, *clocks.orderings(scope, stand_ins)]
-        return [*(substitute(condition, stand_ins) for condition in conditions), *links]
+        return [*(substitute(c, stand_ins) for c in (*self._scenario.conditions, *present)), *links]
 
     def _atoms(self, expr: Expr) -> Atoms | None:
         self._search.step()
@@ -157,14 +155,11 @@ class _Chooser:
             if (found := self._atoms(operand)) is None:
                 return None
             parts |= found
-            if (
-                expr.type.is_text
-                and not has_one_spelling(operand.type)
-                and not all(
-                    atom in self._public or values.is_spelt_as_listed(atom, self._scope) for atom in found
-                )
-            ):
-                return None
+        private = (atom for atom in parts if atom not in self._public)
+        if spellings.shows_spelling(expr) and not all(
+            spellings.is_spelt_as_listed(a, self._scope) for a in private
+        ):
+            return None
         return parts or None
 
     def _whole(self, expr: Expr) -> Expr | None:

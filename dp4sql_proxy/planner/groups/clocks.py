@@ -6,7 +6,7 @@ stays the same over long stretches. So it is enough to read one sample from each
 
 import math
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -82,7 +82,7 @@ class Reading:
 
 def reading(expr: Expr) -> Reading | None:
     match expr:
-        case Cast(operand, SqlType("date")) | Call("date", (operand,)) if is_moment(operand.type):
+        case Cast(operand, SqlType("date")) if is_moment(operand.type):
             return Reading(expr, operand, DAY)
         case Call("date_trunc", (field, operand, *zone)) if is_moment(operand.type) and not reads(*zone):
             if field_of(field) in _FIELDS:
@@ -98,16 +98,6 @@ def reading(expr: Expr) -> Reading | None:
             patterns = filter(None, _FORMAT.findall(text_of(format) or ""))
             return _of_fields(expr, operand, [_PATTERNS[pattern] for pattern in patterns])
     return None
-
-
-def orderings(scope: Scope, atoms: Collection[Expr]) -> Iterator[Expr]:
-    """Truncation keeps two timestamps in order, so no month of a cohort's activity lies before its first."""
-    for atom in atoms:
-        match atom:
-            case Call("date_trunc", (_, operand)) | Cast(operand, SqlType("date")) if is_moment(operand.type):
-                for left, operator, right in scope.comparisons:
-                    if left == operand and right.type == left.type and operator != "<>":
-                        yield predicate(operator[0].strip("=") + "=", atom, substitute(atom, {left: right}))
 
 
 def stretches(reading: Reading, scope: Scope) -> Count:

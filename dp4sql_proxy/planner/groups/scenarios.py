@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from dp4sql_proxy.algebra.build import all_of, cast, conjuncts
+from dp4sql_proxy.algebra.build import all_of, any_of, cast, conjuncts, predicate
 from dp4sql_proxy.algebra.copying import fresh
 from dp4sql_proxy.algebra.equalities import equalities
 from dp4sql_proxy.algebra.ir import (
@@ -26,20 +26,12 @@ from dp4sql_proxy.algebra.ir import (
     Union,
     Window,
 )
-from dp4sql_proxy.algebra.walk import (
-    columns_of,
-    in_order,
-    map_operands,
-    operands,
-    reads,
-    subexpressions,
-    substitute,
-)
+from dp4sql_proxy.algebra.walk import columns_of, defined, in_order, reads, subexpressions, substitute
 from dp4sql_proxy.inference.facts import facts, join_equalities, looked_up
 from dp4sql_proxy.inference.ranges.relations import scope_of
 from dp4sql_proxy.inference.ranges.scope import Scope
+from dp4sql_proxy.planner.groups import orderings, spellings
 from dp4sql_proxy.planner.groups.listing import UNKNOWN, Listing, NoGroups
-from dp4sql_proxy.planner.guards.canonical import canonical, has_one_spelling
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import TableColumn
 
@@ -69,6 +61,7 @@ class Scenario:
     scope: Scope = field(default_factory=Scope)
     stored: Mapping[Column, Stored] = field(default_factory=dict)
     public: tuple[Listing, ...] = ()  # the only stored rows that a group set may read
+    extremes: tuple[orderings.Extreme, ...] = ()
     pending: tuple[Relation, ...] = ()  # not yet flattened
 
 
@@ -81,7 +74,7 @@ def scenarios(source: Relation, keys: Sequence[Expr], policy: Policy, is_public:
             rest = replace(scenario, pending=scenario.pending[1:])
             stack.extend(reversed(_flatten(scenario.pending[0], rest, policy, is_public)))
         else:
-            done.append(replace(scenario, scope=scenario.scope.given(all_of(scenario.conditions))))
+            done.append(_finished(scenario))
         if len(done) + len(stack) > _MAX_SCENARIOS:
             raise too_complex()
     return [scenario for scenario in done if scenario.scope.is_possible]
@@ -89,6 +82,14 @@ def scenarios(source: Relation, keys: Sequence[Expr], policy: Policy, is_public:
 
 def too_complex() -> NoGroups:
     return NoGroups("The grouping keys are too complex for their values to be listed.", "Simplify them.")
+
+
+def _finished(scenario: Scenario) -> Scenario:
+    scans, stated = dict.fromkeys(stored.scan for stored in scenario.stored.values()), scenario.conditions
+    implied = [c for extreme in scenario.extremes for c in orderings.within_groups(extreme, scans, stated)]
+    scope = scenario.scope.given(all_of([*stated, *implied]))
+    truncated = list(orderings.truncated(scenario.keys, scope.comparisons))
+    return replace(scenario, conditions=(*stated, *implied, *truncated), scope=scope.given(all_of(truncated)))
 
 
 def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPublic) -> list[Scenario]:
@@ -129,12 +130,14 @@ def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPu
             ]
         case Aggregate(source, keys, calls):
             # The keys of a group are those of one of its rows. With no keys, there may be no row.
-            scenario = replace(scenario, keys=tuple(_respelt(key, keys) for key in scenario.keys))
+            scenario = replace(
+                scenario, keys=tuple(spellings.after_grouping(key, keys) for key in scenario.keys)
+            )
             scenario = _descend(scenario, [source] if keys else [])
-            return _picks([(c, call) for c, call in calls if c in wanted], source, scenario)
+            return _picks(node, [(c, call) for c, call in calls if c in wanted], scenario, policy)
         case Window(source, windows):
             functions = [(column, call.function) for column, call in windows if column in wanted]
-            return _picks(functions, source, _descend(scenario, [source]))
+            return _picks(node, functions, _descend(scenario, [source]), policy)
     return [scenario]
 
 
@@ -142,37 +145,35 @@ def _outer_join(join: Join, scenario: Scenario, policy: Policy) -> Iterator[Scen
     yield _descend(scenario, [join.left, join.right], join.condition)
     left, right = facts(join.left, policy), facts(join.right, policy)
     key = looked_up(left, right, join_equalities(join), join.condition)
-    if key is None or not left.not_null.issuperset(key.columns):
-        yield _descend(_pad(scenario, columns_of(join.right)), [join.left])
+    unmatched = _descend(_pad(scenario, columns_of(join.right)), [join.left])
+    if key is None:
+        yield unmatched
+    elif not left.not_null.issuperset(key.columns):  # only a NULL foreign key finds no parent
+        yield _descend(unmatched, [], any_of(predicate("is null", column) for column in key.columns))
     if join.kind == "full":
         yield _descend(_pad(scenario, columns_of(join.left)), [join.right])
 
 
 def _picks(
-    calls: Sequence[tuple[Column, AggregateCall]], source: Relation, start: Scenario
+    node: Aggregate | Window, calls: Sequence[tuple[Column, AggregateCall]], start: Scenario, policy: Policy
 ) -> list[Scenario]:
-    """A call such as min(x) gives the x of some other row of the source, or NULL."""
-    current = [start]
+    """A call such as min(x) gives the x of some other row of the input, or NULL."""
+    ordered = (c.condition for c in scope_of(node, policy).comparisons if c.left in defined(node))
+    current = [_descend(start, [], *ordered)]
     for column, call in calls:
         if call.name in _PICKING and len(call.args) < 3:
-            other, renamed = fresh(source)
+            other, renamed = fresh(node.input)
             value = cast(substitute(call.args[0], renamed), column.type)
             chosen = [substitute(call.filter, renamed)] if call.filter else []
+            extreme = [orderings.Extreme(node, call, value)] if isinstance(node, Aggregate) else []
+            picked = (_descend(_define(scenario, {column: value}), [other], *chosen) for scenario in current)
             current = [
-                *(_descend(_define(scenario, {column: value}), [other], *chosen) for scenario in current),
+                *(replace(scenario, extremes=(*scenario.extremes, *extreme)) for scenario in picked),
                 *(_pad(scenario, [column]) for scenario in current if start.scope.bounds(column).nullable),
             ]
         if len(current) > _MAX_SCENARIOS:
             raise too_complex()
     return current
-
-
-def _respelt(expr: Expr, grouped: Sequence[Column], is_shown: bool = False) -> Expr:
-    """Grouping turns 1.50 into 1.5, which matters where the value is then shown as text."""
-    if isinstance(expr, Column):
-        return canonical(expr) if is_shown and expr in grouped else expr
-    shows = expr.type.is_text and not all(has_one_spelling(operand.type) for operand in operands(expr))
-    return map_operands(expr, lambda operand: _respelt(operand, grouped, is_shown or shows))
 
 
 def _wanted(scenario: Scenario) -> frozenset[Column]:

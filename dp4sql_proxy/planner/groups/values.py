@@ -13,11 +13,7 @@ from dp4sql_proxy.planner.groups import clocks
 from dp4sql_proxy.planner.groups.conditions import listed_values
 from dp4sql_proxy.planner.groups.listing import MAX_GROUPS, Listing, of_range, of_values, product, with_null
 from dp4sql_proxy.planner.groups.scenarios import Scenario
-from dp4sql_proxy.planner.guards.canonical import has_one_spelling
 from dp4sql_proxy.policy.types import BOOL, DATE
-
-# The number of decimal places in their result does not depend on their operand's.
-_FIXED_SCALE = frozenset({"floor", "ceil", "ceiling", "round", "trunc", "sign", "extract", "date_part"})
 
 
 def named(expr: Expr, scenario: Scenario) -> Listing | None:
@@ -64,15 +60,6 @@ def alternatives(expr: Expr, scenario: Scenario) -> Iterator[Scenario]:
                     yield giving(arg, scope, not_null(arg))
             if scenario.scope.bounds(expr).nullable:
                 yield giving(Constant(None, expr.type), scenario.scope)
-
-
-def is_spelt_as_listed(atom: Expr, scope: Scope) -> bool:
-    """A list names 1.5 or 0, but a row may hold 1.50 or -0, which differ from those as text."""
-    if has_one_spelling(atom.type) or atom.type.is_text:
-        return True
-    if atom.type.is_float:
-        return scope.bounds(atom).low >= 0 or (isinstance(atom, Call) and atom.name in ("floor", "date_part"))
-    return isinstance(atom, Call) and atom.name in _FIXED_SCALE
 
 
 def count(expr: Expr, scope: Scope) -> Count:
