@@ -1,5 +1,7 @@
 """The `dp4sql` command. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
@@ -19,6 +21,8 @@ for module in (serving, curating, evaluating, accounts):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that has no ε
     app(prog_name="dp4sql")
 
 

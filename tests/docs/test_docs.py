@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import psycopg
 import pytest
 import typer
 
@@ -12,7 +13,7 @@ from dp4sql_proxy import demo
 from dp4sql_proxy.cli.main import app
 from dp4sql_proxy.mirror.installation import find_binaries
 from tests.support.commands import dp4sql
-from tests.support.proxy import DP4SQL, free_port
+from tests.support.proxy import DP4SQL, Proxy, free_port
 
 ROOT = Path(__file__).parents[2]
 PAGES = {
@@ -68,6 +69,25 @@ def test_the_commands_of_a_page_work_in_order(page, expected, university, postgr
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(expected, done.stdout), done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module")
+def proxy(university):
+    with Proxy(university.url, demo.POLICY.read_text()) as proxy:
+        yield proxy
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sql")])
+def test_the_sql_of_a_page_is_answered_unless_it_is_marked_as_refused(page, proxy):
+    statements = re.split(r";[ \t]*(?:--.*)?\n", "".join(blocks(page, "sql")))
+    with proxy.connect() as connection:
+        for sql in filter(str.strip, statements):
+            try:
+                connection.execute(sql)
+                refusal = None
+            except (psycopg.errors.InsufficientPrivilege, psycopg.errors.FeatureNotSupported) as error:
+                refusal = error
+            assert (refusal is not None) == ("-- refused" in sql), (sql, refusal)
 
 
 def test_the_example_policy_is_sound(university, tmp_path):
