@@ -130,10 +130,10 @@ def test_a_public_query_gives_what_postgresql_would_with_no_hidden_column(harnes
 
 
 def test_a_public_query_takes_parameters_and_the_clients_clock(harness):
-    sql = "SELECT $1::bpchar, $2::int, now(), current_date, localtime(0) FROM city LIMIT 1"
+    sql = "SELECT $1::bpchar, $2::int, now(), current_date, localtime(0), dp4sql.margin(count(*)) FROM city"
     query = Query(harness.resolve(sql), ("it's $2\\", None), now="2001-02-03 23:00:00.4+00")
     assert harness.stream(query, time_zone="Asia/Tokyo") == [
-        ("it's $2\\", None, "2001-02-04 08:00:00.4+09", "2001-02-04", "08:00:00")
+        ("it's $2\\", None, "2001-02-04 08:00:00.4+09", "2001-02-04", "08:00:00", "0")
     ]
 
 

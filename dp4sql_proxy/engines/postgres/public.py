@@ -18,6 +18,7 @@ from dp4sql_proxy.policy.types import quote_name, quote_text
 _ENDS_FROM = frozenset(
     ("SELECT", "VALUES", "WITH", "WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "OFFSET", "FETCH")
 )
+_MARGIN = TableName("dp4sql", "margin")
 _CLOCK_TYPES = {
     "CURRENT_TIMESTAMP": "timestamptz",
     "CURRENT_DATE": "date",
@@ -58,6 +59,7 @@ class _Level:
     is_query: bool = False  # so FROM starts a clause, unlike in EXTRACT(year FROM x)
     in_from: bool = False
     expects_table: bool = False
+    closing: str = ""  # goes after the closing bracket
 
 
 def _confine(
@@ -81,13 +83,19 @@ def _confine(
             level.expects_table = False
             at += 3
             continue
+        if name == _MARGIN and text[at + 3] == "(":
+            # An exact answer has no margin. The argument stays, since it may be what aggregates the rows.
+            levels.append(_Level(closing=" AS float8)"))
+            yield "CAST(0 * num_nulls("
+            at += 4
+            continue
         if token in ("(", "["):
             levels.append(_Level(in_from=level.expects_table, expects_table=level.expects_table))
             level.expects_table = False
         elif token in (")", "]"):
-            levels.pop()
+            token += levels.pop().closing
         elif token in _ENDS_FROM and text[at + 2] != "ORDINALITY":
-            levels[-1] = _Level(is_query=True)
+            level.is_query, level.in_from, level.expects_table = True, False, False
         elif not token.isspace():
             level.in_from |= token == "FROM" and level.is_query
             level.expects_table = level.in_from and token in ("FROM", "JOIN", ",")
