@@ -103,9 +103,9 @@ def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relatio
     sides = [_a_column(side, condition) for side in (join.left if not on_left else left, right)]
     never = all_of(test for column in sides for test in (predicate("is null", column), not_null(column)))
     if join.kind in ("inner", "semi"):
-        return Join(join.kind, left, right, all_of([condition, any_of([all_of(real), never])]))
+        return Join(join.kind, left, right, all_of([condition, when(all_of(real), TRUE, never)]))
     kept = all_of([*real, predicate("is null", matched)] if join.kind == "anti" else real)
-    return Filter(Join("left", left, right, condition), any_of([kept, never]))
+    return Filter(Join("left", left, right, condition), when(kept, TRUE, never))
 
 
 def _a_column(side: Relation, condition: Expr) -> Column:

@@ -100,7 +100,7 @@ class Steps:
         return Step(subject, calls, asked, outputs, measurement, estimator, cost)
 
     def _merged(self, steps: Sequence[Step]) -> Step:
-        """One release for all the aggregates of the same groups, so that every use of a value sees the same."""
+        """One release for all the aggregates of the same groups, so that all uses of a value agree."""
         first, calls = steps[0].aggregate, {}
         for step in steps:
             same = dict(zip(columns_of(step.measurement.source), columns_of(first.input), strict=True))

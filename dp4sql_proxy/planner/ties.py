@@ -29,7 +29,7 @@ from dp4sql_proxy.policy.types import TEXT, SqlType
 _BY_POSITION = {"row_number", "ntile", "lag", "lead"}
 _BY_POSITION_IN_FRAME = {"first_value", "last_value", "nth_value"}
 _WHOLE_PARTITION = Frame("ROWS", ("UNBOUNDED PRECEDING", None), ("UNBOUNDED FOLLOWING", None))
-_ONE_SPELLING = {"bool", "date", "time", "timestamp", "timestamptz", "uuid"}
+_SORTED_EXACTLY = {"bool", "date", "time", "timestamp", "timestamptz", "uuid"}
 
 
 def break_ties(select: Select, policy: Policy) -> Select:
@@ -91,20 +91,20 @@ def _total(
     for column in dict.fromkeys(columns):
         if known.frequency(settled) <= 1:
             break
-        if column not in settled and (column.type.is_number or _has_one_spelling(column.type)):
+        if column not in settled and (column.type.is_number or _sorts_exactly(column.type)):
             keys.append(SortKey(column))
-        if not _has_one_spelling(column.type):  # 1.0 and 1.00 are equal, and json has no order
+        if not _sorts_exactly(column.type):  # 1.0 and 1.00 are equal, and json has no order
             keys.append(SortKey(Cast(column, TEXT)))
         settled.add(column)
     return tuple(keys)
 
 
-def _has_one_spelling(type: SqlType) -> bool:
+def _sorts_exactly(type: SqlType) -> bool:
     fixed_scale = type.name == "numeric" and bool(type.modifiers)
     return (
         type.is_integer
         or type.is_text
         or type.labels is not None
         or fixed_scale
-        or type.name in _ONE_SPELLING
+        or type.name in _SORTED_EXACTLY
     )
