@@ -18,6 +18,7 @@ from dp4sql_proxy.algebra.build import (
     not_,
     not_null,
     predicate,
+    when,
 )
 from dp4sql_proxy.algebra.ir import (
     Aggregate,

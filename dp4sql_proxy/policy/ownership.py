@@ -3,11 +3,10 @@
 Only `owned_tables` and `owning_keys` may be asked about a schema whose ownership runs in a cycle.
 """
 
-import math
 from collections.abc import Iterable
 from functools import lru_cache
 
-from dp4sql_proxy.policy.schema import ForeignKey, Schema, Table, TableName
+from dp4sql_proxy.policy.schema import ForeignKey, Schema, TableName
 
 
 def owned_tables(schema: Schema, entity: TableName) -> frozenset[TableName]:
@@ -101,7 +100,7 @@ class Ownership:
             return 1
         return sum(
             min(
-                _frequency(self.schema[table], shortcut.columns) * self.rows(shortcut.parent)
+                self.schema[table].frequency(shortcut.columns) * self.rows(shortcut.parent)
                 for key in self._deciding(table, keys)
                 for shortcut in self.shortcuts(key)
             )
@@ -115,9 +114,3 @@ class Ownership:
 
 def _targets(keys: Iterable[ForeignKey]) -> set[tuple[TableName, frozenset[tuple[str, str]]]]:
     return {(key.parent, frozenset(zip(key.columns, key.parent_columns, strict=True))) for key in keys}
-
-
-def _frequency(table: Table, columns: Iterable[str]) -> int | float:
-    """The most rows that share one non-NULL value of the columns."""
-    known = [*table.max_frequency.items(), *((frozenset(key.columns), 1) for key in table.keys)]
-    return min((rows for limited, rows in known if limited.issubset(columns)), default=math.inf)
