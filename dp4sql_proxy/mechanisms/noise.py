@@ -21,6 +21,7 @@ Sensitivity = Mapping[str, Fraction]
 
 # The scale of the noise, in steps of its grid, is at most 2^this: 100,000 scales fit in the sampler's int64.
 _GRID_BITS = 46
+LARGEST_WHOLE_SCALE = 2**_GRID_BITS
 _INTEGERS = vector_domain(atom_domain(T="i64")), l1_distance(T="i64")
 
 
@@ -35,7 +36,7 @@ class Draw:
     whole: bool  # on every database, every cell is an integer
     # Where the data decides which cells there are: their keys, the threshold that hides them, and its δ.
     keys: Sequence[Hashable] | None = None
-    threshold: Fraction | None = None
+    threshold: int | None = None
     delta: Fraction = Fraction(0)
 
 
@@ -73,7 +74,7 @@ def perturb(draw: Draw) -> list[Exact]:
     cells = len(draw.exact)
     if not draw.scale:
         return list(draw.exact)
-    if draw.whole and draw.scale <= 2**_GRID_BITS:
+    if draw.whole and draw.scale <= LARGEST_WHOLE_SCALE:
         return [value + z for value, z in zip(draw.exact, _sample(draw.scale, cells), strict=True)]
 
     # Rounding down to the grid can part two neighbours by one more step in each cell. The noise pays for it.

@@ -5,29 +5,26 @@ of ε. `Estimator.run` puts that share in a purse, and a part can draw noise onl
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Literal
 
-from dp4sql_proxy.algebra.build import TRUE
-from dp4sql_proxy.algebra.ir import Column, Given
+from dp4sql_proxy.algebra.ir import Given
 from dp4sql_proxy.algebra.query import RouteSetting
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.planner.estimation.calls import Recipe, Recipes, clearly_positive
 from dp4sql_proxy.planner.estimation.cells import Fetch, Groups
-from dp4sql_proxy.planner.estimation.keys import GroupChoice, Key
+from dp4sql_proxy.planner.estimation.keys import ROW_COUNT, GroupChoice, Key
 from dp4sql_proxy.planner.estimation.needs import Needs, Part, Results, Total
 from dp4sql_proxy.planner.estimation.releases import release
 from dp4sql_proxy.planner.estimation.rows import Rows, Unbounded
-from dp4sql_proxy.planner.estimation.sums import off_the_loop
-from dp4sql_proxy.planner.estimation.tallies import Term
+from dp4sql_proxy.planner.estimation.sums import Statistic, off_the_loop
 from dp4sql_proxy.planner.groups import why_no_groups
 from dp4sql_proxy.planner.measurement import Measurement
 from dp4sql_proxy.policy.model import Cost, Policy
-from dp4sql_proxy.policy.types import INT4
 
 __all__ = ["Estimator", "Released", "ReleasedRow", "Unbounded", "prepare"]
 
@@ -56,27 +53,34 @@ def prepare(measurement: Measurement, policy: Policy, route: RouteSetting) -> "E
         )
     rows = Rows.of(measurement, policy, route)
     recipes = Recipes(rows, [call for _, call in measurement.calls])
-    choice, presence = None, None
-    if measurement.keys and measurement.groups is None:
-        if not measurement.delta:
-            names = ", ".join(key.name.replace("?column?", "an expression") for key in measurement.keys)
-            raise Unbounded(
-                f"grouping by {names} would reveal which values occur in private rows",
-                why_no_groups(
-                    measurement.source, measurement.keys, policy, partial(is_public, policy=policy)
-                ),
-            )
-        choice = GroupChoice.of(rows)
-    elif not measurement.calls:
+    choice, presence = _group_choice(measurement, rows), None
+    if not choice and not measurement.calls:
         counted = rows if rows.owned is None or rows.most <= 1 else rows.by_owner()
-        presence = recipes.needs.total(counted, Term.counting(TRUE, "the size of each group"))
+        presence = recipes.needs.total(counted, replace(ROW_COUNT, name="the size of each group"))
 
     parts = recipes.needs.parts()
+    weight = sum((part.weight for part in parts), Fraction(0)) or Fraction(1)
+    if choice and not choice.voting:
+        # The counts that choose the groups are then their row counts too.
+        parts = [part for part in parts if part.what != Statistic(rows, (ROW_COUNT,), False, "")]
     claims = [(part.weight, part.sensitivity) for part in parts]
-    if choice:  # a group that is left out has no answer at all, so the choice gets half
-        claims.append((sum((weight for weight, _ in claims), Fraction(0)) or Fraction(1), choice.sensitivity))
+    if choice:  # a group that is left out has no answer at all, so the choice gets at least half
+        claims.append((weight, choice.sensitivity))
     shares = _divide(measurement.epsilon, claims)
     return Estimator(measurement, rows, recipes.needs, recipes.recipes, parts, choice, presence, shares)
+
+
+def _group_choice(measurement: Measurement, rows: Rows) -> GroupChoice | None:
+    source, keys, policy = measurement.source, measurement.keys, rows.policy
+    if not keys or measurement.groups is not None:
+        return None
+    if not measurement.delta:
+        names = ", ".join(key.name.replace("?column?", "an expression") for key in keys)
+        raise Unbounded(
+            f"grouping by {names} would reveal which values occur in private rows",
+            why_no_groups(source, keys, policy, partial(is_public, policy=policy)),
+        )
+    return GroupChoice.of(rows)
 
 
 def _divide(epsilon: Epsilon, claims: Sequence[tuple[Fraction, Sensitivity]]) -> list[Epsilon]:
@@ -149,27 +153,23 @@ class Estimator:
 
     async def run(self, fetch: Fetch, groups: Given | None, size: int) -> Released:
         """`groups` lists the public groups, each after its number, and there are `size` of them."""
-        keys, remarks = self._measurement.keys, list[str]()
+        keys, results = self._measurement.keys, Results()
         not_null = facts(self._rows.relation, self._rows.policy).not_null
         cells, chosen = Groups(keys, not_null, groups, size, {}), None
         if self._choice:
-            chosen, remark = await self._choice.choose(
-                fetch, Purse(self._shares[-1]), self._measurement.delta
-            )
-            remarks.append(remark)
-            columns = (Column("number", INT4), *(Column(key.name, key.type) for key in keys))
-            listed = [(str(number), *key) for number, key in enumerate(chosen)]
-            cells = Groups(
-                keys, not_null, Given("chosen", columns, columns[1:]), len(chosen), {"chosen": listed}
-            )
+            chosen = await self._choice.choose(fetch, Purse(self._shares[-1]), self._measurement.delta)
+            cells = Groups.of(keys, not_null, chosen.keys)
+            results.remarks.append(chosen.remark)
+            if not self._choice.voting:
+                results.totals[self._rows, ROW_COUNT] = chosen.counts
         if not cells.size:
-            return Released([], remarks)
+            return Released([], results.remarks)
 
         purses = {part.what: Purse(share) for part, share in zip(self._parts, self._shares, strict=False)}
-        results = await release(fetch, self._needs, cells, purses, remarks)
-        remarks += [recipe.remark for recipe in self._recipes if recipe.remark]
-        rows = await off_the_loop(partial(self._released_rows, results, cells.size, chosen), cells.size)
-        return Released(rows, list(dict.fromkeys(remarks)))
+        await release(fetch, self._needs, cells, purses, results)
+        remarks = [*results.remarks, *(recipe.remark for recipe in self._recipes if recipe.remark)]
+        finish = partial(self._released_rows, results, cells.size, chosen.keys if chosen else None)
+        return Released(await off_the_loop(finish, cells.size), list(dict.fromkeys(remarks)))
 
     def _released_rows(self, results: Results, size: int, chosen: Sequence[Key] | None) -> list[ReleasedRow]:
         answers = [recipe.answers(results) for recipe in self._recipes]

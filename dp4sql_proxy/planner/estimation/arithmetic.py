@@ -8,8 +8,9 @@ from functools import reduce
 
 from dp4sql_proxy.algebra.build import TRUE, cast, constant, predicate
 from dp4sql_proxy.algebra.ir import AggregateCall, Call, Case, Column, Constant, Expr, Join, Relation, Values
+from dp4sql_proxy.algebra.signatures import aggregate_type
 from dp4sql_proxy.mechanisms.magnitudes import Magnitudes
-from dp4sql_proxy.policy.types import FLOAT8, INT2, INT4, INT8, NUMERIC, SqlType
+from dp4sql_proxy.policy.types import FLOAT8, INT4, INT8, NUMERIC, SqlType
 
 _EXACTLY = Context(prec=MAX_PREC)
 
@@ -49,7 +50,7 @@ def count_of(condition: Expr = TRUE) -> AggregateCall:
 
 
 def sum_of(value: Expr, condition: Expr = TRUE) -> AggregateCall:
-    type = INT8 if value.type in (INT2, INT4) else NUMERIC
+    type = aggregate_type("sum", [value.type])
     return AggregateCall("sum", (value,), type, filter=None if condition == TRUE else condition)
 
 

@@ -235,7 +235,9 @@ def _extreme_of_each_owner(name: str, sample: Sample) -> Sample:
     call = sql.extreme_of(name, value.value, sample.condition)
     column = Column(value.name, call.type)
     filled = sql.apply("coalesce", column, sql.number(value.low, column.type))
-    return Sample(rows.by_owner([(column, call)]), not_null(column), (replace(value, value=filled),))
+    return Sample(
+        rows.by_owner([(column, call)]), not_null(column), (replace(value, raw=column, value=filled),)
+    )
 
 
 def _with_margins(texts: Sequence[str], sums: Sums) -> Answers:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 from dp4sql_proxy.algebra.build import all_of, predicate
 from dp4sql_proxy.algebra.ir import Column, Given, Join, JoinKind, Relation, Select
+from dp4sql_proxy.policy.types import INT4
 
 GivenRows = dict[str, Sequence[Sequence[str | None]]]
 # Runs a statement in the release's snapshot. The rows of any Givens that we make go with it.
@@ -41,6 +42,14 @@ class Groups:
     size: int
     given: GivenRows
     outside: bool = False  # one more cell takes the rows that are in none of the groups
+
+    @staticmethod
+    def of(
+        keys: tuple[Column, ...], not_null: frozenset[Column], texts: Sequence[Sequence[str | None]]
+    ) -> "Groups":
+        columns = (Column("number", INT4), *(Column(key.name, key.type) for key in keys))
+        listed = [(str(number), *key) for number, key in enumerate(texts)]
+        return Groups(keys, not_null, Given("chosen", columns, columns[1:]), len(listed), {"chosen": listed})
 
     def __len__(self) -> int:
         return self.size + self.outside

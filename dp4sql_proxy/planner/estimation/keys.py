@@ -3,7 +3,9 @@
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
+from functools import partial, reduce
+
+import numpy as np
 
 from dp4sql_proxy.algebra.build import TRUE, as_columns, cast, constant, predicate, where
 from dp4sql_proxy.algebra.ir import (
@@ -17,30 +19,37 @@ from dp4sql_proxy.algebra.ir import (
     Window,
     WindowCall,
 )
-from dp4sql_proxy.inference.actions import UNBOUNDED
+from dp4sql_proxy.mechanisms.margins import Sums
 from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.mechanisms.thresholds import Threshold
 from dp4sql_proxy.planner.estimation import arithmetic as sql
 from dp4sql_proxy.planner.estimation.cells import Fetch
-from dp4sql_proxy.planner.estimation.rows import Rows, finite, required
+from dp4sql_proxy.planner.estimation.rows import Rows, required
 from dp4sql_proxy.planner.estimation.sums import off_the_loop
 from dp4sql_proxy.planner.estimation.tallies import Term
 from dp4sql_proxy.policy.types import INT8, TEXT
 
 Key = tuple[str | None, ...]
 
-MOST_GROUPS = 1024  # that one entity speaks for
-_VOTE = 2**16  # an entity's whole vote, so that shares of it are integers
-# An entity has as many votes as keep the noise below this fraction of one.
+ROW_COUNT = Term.counting(TRUE, "count(*)")
+# An owner has one vote, or at a huge ε as many as keep the scale of the noise below this.
 _NEGLIGIBLE = Fraction(1, 50)
+_MOST_VOTES = 10**6
+
+
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    keys: list[Key]  # in an order that depends on them alone
+    counts: Sums  # of votes, or of rows
+    remark: str
 
 
 @dataclass(frozen=True, slots=True)
 class GroupChoice:
     """By votes where rows have owners, and otherwise by rows.
 
-    Each owner shares its votes equally among its groups, with at most one for any. So the threshold does not
-    depend on how many rows an owner has, and rises only with the logarithm of how many groups it may have.
+    Each owner votes for one of its groups, so the threshold depends neither on how many rows an owner has nor
+    on how many groups.
     """
 
     rows: Rows
@@ -48,55 +57,52 @@ class GroupChoice:
 
     @staticmethod
     def of(rows: Rows) -> "GroupChoice":
-        bounds = Term.counting(TRUE, "").inferred(rows, frozenset(rows.keys))
-        if rows.owned is not None and (rows.most > 1 or finite(bounds) is None or rows.route == "capped"):
-            return GroupChoice(rows.by_owner(), voting=True)
-        return GroupChoice(rows, voting=False)
+        voting = rows.owned is not None and rows.most > 1
+        return GroupChoice(rows.by_owner() if voting else rows, voting)
 
     @property
     def sensitivity(self) -> Sensitivity:
-        """In votes, or in rows."""
+        """With one vote each, or in rows."""
         if self.voting:
             return self.rows.per_owner()
-        bounds = Term.counting(TRUE, "").inferred(self.rows, frozenset(self.rows.keys))
-        return required(bounds, "the choice of groups", self.rows)
-
-    async def choose(self, fetch: Fetch, purse: Purse, delta: Fraction) -> tuple[list[Key], str]:
-        """The chosen keys, in an order that depends on them alone, and a remark."""
-        rows, most = self.rows, math.ceil(max(self.sensitivity.values()))
-        if self.voting:
-            groups = MOST_GROUPS if rows.most == UNBOUNDED else min(int(rows.most), MOST_GROUPS)
-            votes = min(max(math.floor(_NEGLIGIBLE / purse.scale(self.sensitivity)), 1), groups)
-            sensitivity = {name: multiple * votes * _VOTE for name, multiple in self.sensitivity.items()}
-            threshold = Threshold.of(purse, delta, sensitivity, touched=most * groups, heaviest=_VOTE)
-            relation, weight = self._ballots(votes, groups)
-            unit, what = _VOTE, "entities (one in several groups counts for a part in each)"
-        else:
-            # Counts are integers, so at most Δ of them change, and none by more than Δ.
-            threshold = Threshold.of(purse, delta, self.sensitivity, touched=most, heaviest=most)
-            relation, weight, unit, what = rows.relation, sql.count_of(), 1, "rows"
-
-        total = Column("weight", weight.type)
-        relation = Aggregate(relation, rows.keys, ((total, weight),))
-        relation = where(relation, [predicate(">", total, sql.number(threshold.floor, total.type))])
-        relation, texts = as_columns(relation, [cast(key, TEXT) for key in rows.keys])
-        found = await fetch(Select(relation, (total, *texts)), {})
-        weights = {tuple(key): int(weight) for weight, *key in found}
-        chosen = await off_the_loop(partial(threshold.choose, weights), len(weights))
-        level = math.floor((threshold.floor + threshold.height) / unit) + 1
-        remark = f"Groups were chosen privately: those with fewer than about {level:,} {what} are left out."
-        return sorted(chosen, key=lambda key: [(text is None, text or "") for text in key]), remark
-
-    def _ballots(self, votes: int, groups: int) -> tuple[Relation, AggregateCall]:
-        """Each owner's first `groups` groups, and the sum of their shares of its votes."""
-        rows = self.rows
-        assert rows.owned is not None
-        count, place = Column("groups", INT8), Column("place", INT8)
-        order = tuple(SortKey(key) for key in rows.keys)
-        ranked = WindowCall(AggregateCall("row_number", (), INT8), rows.owned.owner, order)
-        windows = ((count, WindowCall(sql.count_of(), rows.owned.owner)), (place, ranked))
-        relation = where(Window(rows.relation, windows), [predicate("<=", place, constant(groups, INT8))])
-        among: Expr = sql.apply(
-            "least", sql.apply("greatest", count, constant(votes, INT8)), constant(groups, INT8)
+        return required(
+            ROW_COUNT.inferred(self.rows, frozenset(self.rows.keys)), "the choice of groups", self.rows
         )
-        return relation, sql.sum_of(sql.apply("/", constant(votes * _VOTE, INT8), among))
+
+    async def choose(self, fetch: Fetch, purse: Purse, delta: Fraction) -> Chosen:
+        relation, sensitivity = self.rows.relation, self.sensitivity
+        if self.voting and not self.rows.one_group_each:
+            votes = min(max(math.floor(_NEGLIGIBLE / purse.scale(sensitivity)), 1), _MOST_VOTES)
+            relation, sensitivity = self._ballots(votes), {p: votes * s for p, s in sensitivity.items()}
+        heaviest = 1 if self.voting else int(min(self.rows.most, max(sensitivity.values())))
+        threshold = Threshold.of(purse, delta, sensitivity, heaviest)
+
+        count = Column("count", INT8)
+        relation = Aggregate(relation, self.rows.keys, ((count, sql.count_of()),))
+        relation = where(relation, [predicate(">", count, constant(min(threshold.floor, 2**62), INT8))])
+        relation, texts = as_columns(relation, [cast(key, TEXT) for key in self.rows.keys])
+        counts = {tuple(key): size for size, *key in await fetch(Select(relation, (count, *texts)), {})}
+        passed = await off_the_loop(partial(threshold.choose, counts), len(counts))
+
+        keys = sorted(passed, key=lambda key: [(text is None, text or "") for text in key])
+        what = "entities (each counts for one of its groups)" if self.voting else "rows"
+        least = threshold.floor + threshold.height + 1
+        return Chosen(
+            keys,
+            Sums([passed[key] for key in keys], float(threshold.scale), np.zeros(len(keys)), whole=True),
+            f"Groups were chosen privately: those with fewer than about {least:,} {what} are left out.",
+        )
+
+    def _ballots(self, votes: int) -> Relation:
+        """That many of each owner's groups. A hash picks them fairly, and reads no other owner's rows."""
+        assert self.rows.owned is not None
+        owner, keys = self.rows.owned.owner, self.rows.keys
+        texts: list[Expr] = [
+            sql.apply("coalesce", cast(c, TEXT), constant("", TEXT)) for c in (*owner, *keys)
+        ]
+        lot = sql.apply("md5", reduce(lambda a, b: sql.apply("||", a, b), texts))
+        ranked = WindowCall(AggregateCall("row_number", (), INT8), owner, (SortKey(lot), *map(SortKey, keys)))
+        place = Column("place", INT8)
+        return where(
+            Window(self.rows.relation, ((place, ranked),)), [predicate("<=", place, constant(votes, INT8))]
+        )

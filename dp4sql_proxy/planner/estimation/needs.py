@@ -39,6 +39,7 @@ class Results:
     totals: dict[Total, Sums] = field(default_factory=dict)
     moments: dict[Sample, Moments] = field(default_factory=dict)
     percentiles: dict[Sample, Percentiles] = field(default_factory=dict)
+    remarks: list[str] = field(default_factory=list)
 
 
 class Needs:

@@ -32,6 +32,7 @@ class Quantity:
     """Dates count days, and times seconds."""
 
     name: str
+    raw: Expr  # the argument as a number
     value: Expr  # an integer or a numeric. It is never NULL, and lies in [low, high] whatever the data
     present: Expr  # false where the argument is NULL or not finite. `value` is then the nearest to 0
     low: Fraction
@@ -59,6 +60,7 @@ class Quantity:
         origin = {"date": (_RECENT - _EPOCH).days, "timestamp": (_RECENT - _EPOCH).days * _DAY}
         return Quantity(
             name_of(argument),
+            raw,
             value,
             TRUE if certain else not_null(finite),
             low,

@@ -22,8 +22,9 @@ async def release(
     needs: Needs,
     groups: Groups,
     purses: Mapping[Statistic | Sample | Ranked, Purse],
-    remarks: list[str],
-) -> Results:
+    results: Results,
+) -> None:
+    """Adds to `results` all that the calls need."""
     surveyed = {what: purse for what, purse in purses.items() if isinstance(what, Sample)}
     centred = await centrings(fetch, {sample: needs.products[sample] for sample in surveyed}, surveyed)
     joint = {
@@ -42,10 +43,9 @@ async def release(
     cells = replace(groups, outside=bool(known))
     released = await measure(fetch, cells, plain | {joint[sample]: surveyed[sample] for sample in joint})
 
-    results = Results()
     for statistic, found in released.items():
         if found.cap:
-            remarks.append(cap_remark(statistic, found.cap, in_units=statistic in plain))
+            results.remarks.append(cap_remark(statistic, found.cap, in_units=statistic in plain))
         for term, sums in zip(statistic.terms, found.sums, strict=True):
             if (total := (statistic.rows, term)) in known and sums.scale:
                 sums = await _with_total(fetch, total, sums)
@@ -62,8 +62,7 @@ async def release(
         results.percentiles[sample] = await ranks.percentiles(
             fetch, sample, wanted, groups, purses[Ranked(sample)]
         )
-        remarks += results.percentiles[sample].remarks
-    return results
+        results.remarks += results.percentiles[sample].remarks
 
 
 def _has_public_total(total: Total) -> bool:

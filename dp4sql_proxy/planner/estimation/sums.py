@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import TypeVar
@@ -33,7 +33,7 @@ class Statistic:
     rows: Rows
     terms: tuple[Term, ...]
     capped: bool
-    name: str
+    name: str = field(compare=False)
     # What an error in each term matters, summed. The more noise matters, the lower the best cap.
     importance: float = 1.0
 

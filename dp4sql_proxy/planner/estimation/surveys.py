@@ -3,6 +3,7 @@
 Each owner puts its mean value, and perhaps its least and greatest, into a histogram of magnitudes.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp4sql_proxy.algebra.build import as_columns, cast, constant
+from dp4sql_proxy.algebra.build import all_of, as_columns, cast, conjuncts, constant
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Expr, Select
 from dp4sql_proxy.mechanisms.magnitudes import Location, Magnitudes
 from dp4sql_proxy.mechanisms.noise import Purse
@@ -84,7 +85,7 @@ def _placed(value: Quantity, location: Location) -> tuple[Fraction, Fraction]:
         centre, spread = float(value.low + value.high) / 2, float(value.high - value.low) / 2 or 1
     elif location.narrow and not centre:  # all that we see is 0, so the spread is that of what we do not see
         spread = min(float(value.high - value.low), 1) or 1
-    unit = Fraction(10) ** int(np.floor(np.log10(spread)) - 2)
+    unit = Fraction(10) ** (math.floor(math.log10(spread)) - 2)
     return round(Fraction(centre) / unit) * unit, Fraction(f"{1 / spread:.1e}")
 
 
@@ -116,8 +117,12 @@ async def _histograms(fetch: Fetch, rows: Rows, surveys: Sequence[_Survey]) -> l
 
     points: list[tuple[int, Expr]] = []
     for number, survey in enumerate(surveys):
-        value, condition = survey.value.value, survey.sample.condition
-        count = sql.apply("nullif", of_owner(sql.count_of(condition)), constant(0, INT8))
+        # Clamping each row would double the time, and a stray value here can cost only accuracy.
+        value = cast(survey.value.raw, FLOAT8) if survey.value.raw.type.is_float else survey.value.raw
+        condition = all_of(c for c in conjuncts(survey.sample.condition) if c != survey.value.present)
+        count = sql.apply(
+            "nullif", of_owner(replace(sql.count_of(condition), args=(value,))), constant(0, INT8)
+        )
         mean = sql.apply("/", cast(of_owner(sql.sum_of(value, condition)), FLOAT8), cast(count, FLOAT8))
         ends = [sql.extreme_of(end, value, condition) for end in ("min", "max") if survey.spread]
         points += [(number, point) for point in (mean, *(cast(of_owner(end), FLOAT8) for end in ends))]
@@ -134,7 +139,7 @@ async def _histograms(fetch: Fetch, rows: Rows, surveys: Sequence[_Survey]) -> l
     select = Select(Aggregate(relation, keys, ((owners, sql.count_of()),)), (*keys, owners))
     histograms = [[0] * len(survey.bins) for survey in surveys]
     for point, found, count in await fetch(select, {}):
-        if found is not None:  # else the owner has no such value
+        if found is not None and math.isfinite(found):
             number = points[point][0]
             histograms[number][surveys[number].bins.index(found)] += count
     return histograms
