@@ -31,7 +31,9 @@ class RouteChoice(StrEnum):
 
 DEFAULT_ADDRESS = "127.0.0.1:6543"
 
-Db = Annotated[str, option("db", "The backing database: postgresql://USER@HOST:PORT/DATABASE.", "URL")]
+Db = Annotated[
+    str, option("db", "The backing database: postgresql://USER@HOST/DATABASE, or duckdb:PATH.", "URL")
+]
 PolicyPath = Annotated[Path, option("policy", "The policy file.", "FILE")]
 State = Annotated[Path | None, option("state", "The folder that holds the ledger.", "DIR")]
 LedgerUrl = Annotated[str | None, option("ledger", "A ledger in PostgreSQL, in place of --state.", "URL")]
