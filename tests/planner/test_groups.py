@@ -265,11 +265,17 @@ def test_a_join_that_is_cut_short_overflows_the_set_instead_of_losing_groups(sho
     assert shop.rows(f"SELECT count(*) FROM ({shop.sql(limited)}) t") == [(MAX_GROUPS + 1,)]
 
 
-def test_definitions_that_double_at_each_level_are_given_up(shop):
-    sql = "SELECT age AS x FROM users"
-    for _ in range(12):
-        sql = f"SELECT x + x AS x FROM ({sql} OFFSET 0) t"
-    assert "too complex" in shop.hint(shop.select(sql))
+def test_a_long_or_deeply_nested_case_has_a_set(shop):
+    long = "CASE city " + " ".join(f"WHEN 'c{i}' THEN {i}" for i in range(500)) + " END"
+    deep = "".join(f"CASE WHEN free < {i} THEN 'b{i}' ELSE " for i in range(40)) + "'z'" + " END" * 40
+    assert len(checked_set(shop, f"SELECT {long} FROM users")) == 501
+    assert len(checked_set(shop, f"SELECT {deep} FROM orders")) == 41
+
+
+def test_keys_from_too_many_outer_joins_are_given_up(shop):
+    keys = ", ".join(f"s{i}.office" for i in range(12))
+    joins = " ".join(f"LEFT JOIN staff s{i} ON s{i}.id = delta + {i}" for i in range(12))
+    assert "too complex" in shop.hint(shop.select(f"SELECT {keys} FROM orders {joins}"))
 
 
 @pytest.mark.parametrize("seed", range(4))

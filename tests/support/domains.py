@@ -140,6 +140,7 @@ class Shop:
         self.harness = Harness(self.database, POLICY)
         self.policy = self.harness.policy
         self.connection = self.database.connect(prepare_threshold=None)  # preparing would fix the zone
+        self.connection.execute("SET jit = off")
 
     def select(self, sql, zone="UTC"):
         """The IR, whose columns serve as the values or the keys under test."""
@@ -179,6 +180,16 @@ SOURCES = [
     "users u LEFT JOIN orders o ON o.user_id = u.id AND {0}",
     "orders o LEFT JOIN users u ON o.user_id = u.id AND {0}",
     "users u FULL JOIN (SELECT * FROM orders WHERE delta > 0) o ON o.user_id = u.id",
+    "orders o JOIN users u ON o.user_id = u.id JOIN country c ON c.id = u.country_id AND (c.id < 3 OR {0})",
+    "users u JOIN orders o ON u.age = o.quantity * 9 AND u.country_id = o.product_id AND u.id < 60",
+    "users u JOIN (SELECT * FROM orders WHERE delta < 0 UNION ALL SELECT * FROM orders WHERE quantity = 3) o"
+    " ON o.user_id = u.id",
+    "users u LEFT JOIN (SELECT user_id, count(discount) quantity, sum(delta) delta, max(discount) discount,"
+    " min(amount) amount, avg(free) free, min(placed) placed, max(placed) logged, min(product_id) product_id,"
+    " max(shipped) FILTER (WHERE delta > 0) shipped FROM orders GROUP BY 1) o ON o.user_id = u.id",
+    "users u JOIN (SELECT user_id, rank() OVER w quantity, lag(delta) OVER w delta, discount, amount, free,"
+    " placed, lead(placed) OVER w logged, min(shipped) OVER w shipped, first_value(product_id) OVER w"
+    " product_id FROM orders WINDOW w AS (PARTITION BY user_id ORDER BY placed, id)) o ON o.user_id = u.id",
 ]
 _NUMBERS = ["u.age", "o.quantity::int", "o.delta", "o.discount", "o.amount", "u.score", "u.weight", "o.free"]
 _CONSTANTS = ["0", "1", "2", "-3", "7", "10", "30", "0.05", "2.5", "100"]

@@ -116,6 +116,7 @@ def between(low: End, high: End, step: Fraction | int | None = None, nullable: b
     if low > high or low == INFINITY or high == -INFINITY:
         return NULL if nullable else NOTHING
     low, high = -_modest(-low), _modest(high)
+    step = step.numerator if step and step.denominator == 1 else step
     if not step or step > _HUGE or step.denominator > _MAX_DENOMINATOR:
         return Bounds(low, high, None, nullable)
     low = low if low == -INFINITY else -(-low // step) * step
@@ -131,7 +132,7 @@ def hull(alternatives: Iterable[Bounds]) -> Bounds:
     """Bounds on a value that obeys at least one of the alternatives."""
     every = list(alternatives)
     some = [bounds for bounds in every if not bounds.is_empty] or [NOTHING]
-    step = _common_step(*(bounds.step for bounds in some if bounds.point != 0))
+    step = _common_step(*(bounds.step for bounds in some if bounds.low or bounds.high))
     nullable = any(bounds.nullable for bounds in every)
     return Bounds(min(b.low for b in some), max(b.high for b in some), step, nullable)
 
@@ -148,12 +149,14 @@ def significant(value: End, digits: int, rounding: str) -> End:
 
 
 def _modest(high: End) -> End:
-    """An upper bound with few digits, and no lower than this one."""
-    if isinstance(high, float) or high > _HUGE:
+    """An upper bound with few digits, and no lower than this one. Whole numbers are far quicker as ints."""
+    if isinstance(high, float):
         return INFINITY
-    if high.denominator > _MAX_DENOMINATOR:
+    if high.denominator == 1:
+        high = high.numerator
+    elif high.denominator > _MAX_DENOMINATOR:
         high = Fraction(math.ceil(high * _MAX_DENOMINATOR), _MAX_DENOMINATOR)
-    return max(high, -_HUGE)
+    return INFINITY if high > _HUGE else max(high, -_HUGE)
 
 
 def _common_step(*steps: Fraction | int | None) -> Fraction | None:

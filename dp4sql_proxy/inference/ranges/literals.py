@@ -119,6 +119,8 @@ def of_interval(interval: Interval) -> Bounds:
 
 
 def _parse(text: str, type: SqlType) -> Bounds:
+    if type.is_integer:
+        return exactly(int(text))
     if type.is_number:
         number = Decimal(text)
         return stored(exactly(Fraction(number)), type) if abs(number.adjusted()) < 400 else Bounds()

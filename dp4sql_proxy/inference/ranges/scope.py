@@ -48,6 +48,8 @@ class Scope:
     depth: int = 0
 
     def bounds(self, expr: Expr) -> Bounds:
+        if isinstance(expr, Constant):
+            return of_constant(expr)
         computed = self._computed(expr) & of_type(expr.type)
         known = self.known.get(expr)
         return computed if known is None else computed & known
@@ -87,13 +89,11 @@ class Scope:
 
     # From operands to results.
 
-    def _computed(self, expr: Expr) -> Bounds:
+    def _computed(self, expr: Column | Call | Cast | Case) -> Bounds:
         match expr:
             case Column():
                 needed, bounds = self.provided.get(expr, ((), ANYTHING))
                 return ANYTHING if any(self.bounds(column).nullable for column in needed) else bounds
-            case Constant():
-                return of_constant(expr)
             case Case():
                 return hull(scope._as(result, expr.type) for _, result, scope in self.outcomes(expr))
             case Cast(operand, type):

@@ -6,11 +6,13 @@ the query's conditions can be applied. A larger part is taken where those are to
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from dp4sql_proxy.algebra.build import cast, not_null, predicate, scan, where
 from dp4sql_proxy.algebra.ir import Column, Expr, Relation, Select
 from dp4sql_proxy.algebra.walk import map_operands, operands, reads, subexpressions, substitute
+from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.inference.actions import Count
 from dp4sql_proxy.planner.groups import clocks, hints, spellings, values
 from dp4sql_proxy.planner.groups.assembly import Assembly
@@ -21,6 +23,7 @@ from dp4sql_proxy.planner.groups.listing import (
     Listing,
     NoGroups,
     TooMany,
+    of_values,
     product,
     with_null,
 )
@@ -33,6 +36,8 @@ Atoms = Mapping[Expr, Expr]
 
 # The database evaluates a key on this many candidates in a few hundredths of a second.
 _CHEAP = 40_000
+# Fewer are worth while for a key that need not be kept consistent with another.
+_CHEAP_ALONE = 1000
 _MAX_STEPS = 20_000
 
 
@@ -46,13 +51,16 @@ class Search:
         self._steps = 0
 
     def groups(self, source: Relation, keys: Sequence[Expr]) -> Select:
-        return self.assembly.statement(self.over(source, keys))
+        try:
+            return self.assembly.statement(self.over(source, keys))
+        except LimitExceeded:  # the set's own statement would be too large
+            raise too_complex() from None
 
     def over(self, source: Relation, keys: Sequence[Expr]) -> Listing:
         return self.any_of(scenarios(source, keys, self.policy, self.is_public), keys)
 
-    def any_of(self, cases: Sequence[Scenario], keys: Sequence[Expr]) -> Listing:
-        listing = self.assembly.merged([self._one(case) for case in cases], [key.type for key in keys])
+    def any_of(self, cases: Sequence[Scenario], keys: Sequence[Expr], *more: Listing) -> Listing:
+        listing = self.assembly.merged([*map(self._one, cases), *more], [key.type for key in keys])
         if MAX_GROUPS < listing.size < UNKNOWN:
             raise TooMany()
         return listing
@@ -95,6 +103,8 @@ class _Chooser:
         self._equal = equal_classes(scenario.conditions)
         self._listings = {column: listing for listing in scenario.public for column in listing.columns}
         self._public = frozenset(self._listings)
+        uses = Counter(column for key in scenario.keys for column in reads(key))
+        self._shared = {column for column, keys in uses.items() if keys > 1}
         self._chosen: dict[Expr, Expr | None] = {}
 
     def groups(self) -> Listing:
@@ -140,7 +150,9 @@ class _Chooser:
             whole = self._whole(expr)
             return None if whole is None else {expr: whole}
         work = self._work(parts.values())
-        if work <= max(self._cheap, 1) or (work == UNKNOWN and len(self._used(parts.values())) == 1):
+        is_shared = not self._shared.isdisjoint(reads(expr))
+        cheap = self._cheap if is_shared else min(self._cheap, _CHEAP_ALONE)
+        if work <= max(cheap, 1) or (work == UNKNOWN and len(self._used(parts.values())) == 1):
             return parts
         whole = self._whole(expr)
         if whole is not None and (work == UNKNOWN or self._work([whole]) < work):
@@ -223,9 +235,13 @@ class _Chooser:
         return None
 
     def _alternatives(self, expr: Expr) -> Listing | None:
-        cases = list(values.alternatives(expr, self._scenario))
+        cases = values.alternatives(expr, self._scenario)
+        constants = of_values(expr.type, (case.keys[0] for case in cases if not reads(*case.keys)))
+        others = [case for case in cases if reads(*case.keys)]
+        if not others:
+            return constants if cases else None
         try:
-            return self._search.any_of(cases, [expr]) if cases else None
+            return self._search.any_of(others, [expr], constants)
         except NoGroups:
             return None
 

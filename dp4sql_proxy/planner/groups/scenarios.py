@@ -6,7 +6,6 @@ scenario there are no operators left: only stored rows, and conditions that thos
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from dp4sql_proxy.algebra.build import all_of, any_of, cast, conjuncts, predicate
 from dp4sql_proxy.algebra.copying import fresh
@@ -26,7 +25,7 @@ from dp4sql_proxy.algebra.ir import (
     Union,
     Window,
 )
-from dp4sql_proxy.algebra.walk import columns_of, defined, in_order, reads, subexpressions, substitute
+from dp4sql_proxy.algebra.walk import columns_of, defined, in_order, reads, substitute
 from dp4sql_proxy.inference.facts import facts, join_equalities, looked_up
 from dp4sql_proxy.inference.ranges.relations import scope_of
 from dp4sql_proxy.inference.ranges.scope import Scope
@@ -39,8 +38,6 @@ from dp4sql_proxy.policy.schema import TableColumn
 IsPublic = Callable[[Relation, frozenset[Column]], bool]
 
 _MAX_SCENARIOS = 256
-# Writing out a column's definition at each use can double an expression with every subquery.
-_MAX_GROWTH = 2000
 # These give one of their operand's values.
 _PICKING = frozenset({"min", "max", "first_value", "last_value", "nth_value", "lag", "lead"})
 
@@ -195,20 +192,7 @@ def _pad(scenario: Scenario, columns: Iterable[Column]) -> Scenario:
 
 
 def _define(scenario: Scenario, definitions: Mapping[Column, Expr]) -> Scenario:
-    def written_out(expr: Expr) -> Expr | None:
-        uses = [
-            definitions[part]
-            for part in subexpressions(expr)
-            if isinstance(part, Column) and part in definitions
-        ]
-        if not uses:
-            return expr
-        growth = sum(1 for _ in islice(subexpressions(*uses), len(uses) + _MAX_GROWTH))
-        return substitute(expr, definitions) if growth < len(uses) + _MAX_GROWTH else None
-
-    keys = tuple(filter(None, map(written_out, scenario.keys)))
-    if len(keys) < len(scenario.keys):
-        raise too_complex()
-    # Forgetting a condition can only add groups.
-    conditions = all_of(filter(None, map(written_out, scenario.conditions)))
+    """Lowering has checked that no expression grows too large when its columns are written out."""
+    keys = tuple(substitute(key, definitions) for key in scenario.keys)
+    conditions = all_of(substitute(condition, definitions) for condition in scenario.conditions)
     return replace(scenario, keys=keys, conditions=tuple(conjuncts(conditions)))

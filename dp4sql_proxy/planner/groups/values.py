@@ -43,23 +43,27 @@ def in_range(expr: Expr, scope: Scope) -> Listing | None:
     return with_null(of_range(expr.type, bounds), bounds.nullable)
 
 
-def alternatives(expr: Expr, scenario: Scenario) -> Iterator[Scenario]:
+def alternatives(expr: Expr, scenario: Scenario) -> list[Scenario]:
     """CASE, COALESCE and their like give one of their operands: a scenario for each, with it as the key."""
+    found: list[Scenario] = []
+    for value, scope, condition in _outcomes(expr, scenario.scope):
+        key, conditions = cast(value, expr.type), (*scenario.conditions, condition)
+        case = replace(scenario, keys=(key,), conditions=conditions, scope=scope)
+        found += alternatives(key, case) or [case]
+    return found
 
-    def giving(value: Expr, scope: Scope, *why: Expr) -> Scenario:
-        keys = (cast(value, expr.type),)
-        return replace(scenario, keys=keys, conditions=(*scenario.conditions, *why), scope=scope)
 
+def _outcomes(expr: Expr, scope: Scope) -> Iterator[tuple[Expr, Scope, Expr]]:
     match expr:
         case Case():
-            for condition, result, scope in scenario.scope.outcomes(expr):
-                yield giving(result, scope, condition or TRUE)
+            for condition, result, taken in scope.outcomes(expr):
+                yield result, taken, condition or TRUE
         case Call("coalesce" | "least" | "greatest", args):
             for arg in args:
-                if (scope := scenario.scope.given(not_null(arg))).is_possible:
-                    yield giving(arg, scope, not_null(arg))
-            if scenario.scope.bounds(expr).nullable:
-                yield giving(Constant(None, expr.type), scenario.scope)
+                if (taken := scope.given(not_null(arg))).is_possible:
+                    yield arg, taken, not_null(arg)
+            if scope.bounds(expr).nullable:
+                yield Constant(None, expr.type), scope, TRUE
 
 
 def count(expr: Expr, scope: Scope) -> Count:
