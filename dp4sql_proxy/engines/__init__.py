@@ -1,5 +1,8 @@
 """Backing databases. An engine supplies introspection, types, its dialect's differences and execution."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from dp4sql_proxy.engines.base import Backend
 from dp4sql_proxy.errors import SetupError
 
@@ -10,7 +13,24 @@ async def connect(url: str) -> Backend:
             from dp4sql_proxy.engines.postgres.engine import PostgresEngine
 
             return await PostgresEngine.connect(url)
+        case "duckdb":
+            with _extra("duckdb"):
+                from dp4sql_proxy.engines.duckdb.engine import DuckDBEngine
+
+            return await DuckDBEngine.connect(url)
     # The URL may hold a password, so it is not repeated.
     raise SetupError(
-        "The database URL is of no kind that dp4sql knows.", "Write postgresql://USER@HOST:PORT/DATABASE."
+        "The database URL is of no kind that dp4sql knows.",
+        "Write postgresql://USER@HOST:PORT/DATABASE or duckdb:PATH.",
     )
+
+
+@contextmanager
+def _extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"The Python package {error.name} is not installed.",
+            f"Install dp4sql with its `{name}` extra: in its folder, pip install '.[{name}]'",
+        ) from error

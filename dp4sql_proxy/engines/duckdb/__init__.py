@@ -1,0 +1,1 @@
+"""DuckDB, embedded, over a database file or a folder of Parquet files."""

@@ -1,0 +1,110 @@
+"""A translated expression, and the words that an engine has for building one."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, tzinfo
+from fractions import Fraction
+
+from dp4sql_proxy.algebra.casts import INTEGER_BITS
+from dp4sql_proxy.algebra.signatures import element_of, kind
+from dp4sql_proxy.errors import LimitExceeded, Unsupported
+from dp4sql_proxy.policy.types import SqlType
+
+Bound = int | Fraction
+
+DIGITS = 38  # of a DECIMAL
+_LONGEST_SQL = 4_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """SQL that cannot raise. A numeric is a DECIMAL just wide enough for `low`, `high` and `scale`."""
+
+    sql: str
+    type: SqlType
+    low: Bound = 0
+    high: Bound = 0
+    scale: int = 0
+    nullable: bool = True
+    text: str | None = None  # of a constant
+    padded: bool = True  # PostgreSQL too would print `scale` decimals
+    exact: bool = False  # comes from a clamp, so arithmetic on it may lose nothing: see `decimals`
+    summed: bool = False  # its bounds hold for its sum over all the relation's rows
+
+    @property
+    def kind(self) -> str:
+        return "text" if self.type.is_text else kind(self.type)
+
+    @property
+    def size(self) -> Bound:
+        return max(-self.low, self.high)
+
+    @property
+    def whole(self) -> int:
+        """Digits before the point."""
+        return len(str(math.floor(self.size)))
+
+
+def any_term(sql: str, type: SqlType, nullable: bool = True) -> Term:
+    """Any value of the type. A numeric must have its modifiers."""
+    if type.is_integer:
+        limit = 2 ** INTEGER_BITS[type.name]
+        return Term(sql, type, -limit, limit - 1, nullable=nullable)
+    if kind(type) == "numeric" and type.modifiers:
+        precision, scale = type.modifiers
+        size = Fraction(10**precision - 1, 10**scale)
+        return Term(sql, type, -size, size, scale, nullable)
+    return Term(sql, type, nullable=nullable)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Vocabulary:
+    engine: str
+    types: Mapping[str, str]
+    # Templates for str.format, by the name of a primitive, or by a call's name and its arguments' kinds.
+    templates: Mapping[str, str]
+    zones: frozenset[str] = frozenset()  # the named time zones that the engine knows
+
+
+@dataclass(frozen=True, slots=True)
+class Writer:
+    """What one statement is written under."""
+
+    vocabulary: Vocabulary
+    zone: tzinfo = UTC
+    room: int = DIGITS  # the most digits that a clamped value keeps
+
+    def knows(self, primitive: str) -> bool:
+        return primitive in self.vocabulary.templates
+
+    def spell(self, primitive: str, *operands: Term | str | int) -> str:
+        if not self.knows(primitive):
+            raise self.refusal(primitive)
+        texts = [operand.sql if isinstance(operand, Term) else operand for operand in operands]
+        sql = self.vocabulary.templates[primitive].format(*texts)
+        # Some templates repeat an operand, which nesting would multiply.
+        if len(sql) > _LONGEST_SQL and primitive != "rows":
+            raise LimitExceeded("an expression is nested too deeply", "Split it into simpler parts.")
+        return sql
+
+    def type_name(self, type: SqlType) -> str:
+        if (element := element_of(type)) and self.knows("write array"):
+            return f"{self.type_name(element)}[]"
+        if kind(type) == "enum":
+            return self.spell("enum", ", ".join(map(literal, type.labels or ())))
+        if kind(type) not in self.vocabulary.types:
+            raise self.refusal(f"the type {type.name}")
+        return self.vocabulary.types[kind(type)]
+
+    def refusal(self, construct: str, hint: str | None = None) -> Unsupported:
+        engine = self.vocabulary.engine
+        return Unsupported(
+            f"{construct} is not supported on {engine}, which cannot give it PostgreSQL's meaning",
+            hint or "Apply it to the aggregated result instead, or see docs/engines.md for what is.",
+        )
+
+
+def literal(text: str) -> str:
+    """A string in standard SQL, where a backslash is an ordinary character."""
+    return "'" + text.replace("'", "''") + "'"
