@@ -82,17 +82,20 @@ VALUES = {
     "int8": ([*_SMALL, "400"], _integers(63)),
     "numeric": (
         _FRACTIONS,
-        [*_SPECIAL, "9" * 131072, "-" + "9" * 131072, "1e-16383", "-1e-50", "0." + "3" * 16383, "9e199", "1e-200",
-         "1." + "0" * 39 + "1", "2147483647.5", "-32768.5", "699.9", "999999999", "1e309", "3.5e38"],
+        [*_SPECIAL, "9" * 131072, "-" + "9" * 131072, "1e-16383", "-1e-50", "0." + "3" * 16383,
+         "9e199", "1e-200", "1." + "0" * 39 + "1", "2147483647.5", "-32768.5",
+         "699.9", "999999999", "1e309", "3.5e38"],
     ),
-    "float4": (_FRACTIONS, [*_SPECIAL, "-0", "3.4028235e38", "-3.4028235e38", "1e-45", "1e-30", "2147483648"]),
+    "float4": (_FRACTIONS,
+        [*_SPECIAL, "-0", "3.4028235e38", "-3.4028235e38", "1e-45", "1e-30", "2147483648"]),
     "float8": (
         _FRACTIONS,
         [*_SPECIAL, "-0", "1.7976931348623157e308", "-1.7976931348623157e308", "5e-324", "-5e-324", "1e-200",
          "9e149", "1e-149", "1.0000000000000002", "9223372036854775808", "2147483647.5", "699.9", "-745.2",
          "999999999", "59.9999999", "4.9e11", "1e-46"],
     ),
-    "date": (_DAYS, ["4714-11-24 BC", "5874897-12-31", "294277-01-01", "1000-01-02 BC", "infinity", "-infinity"]),
+    "date": (_DAYS,
+        ["4714-11-24 BC", "5874897-12-31", "294277-01-01", "1000-01-02 BC", "infinity", "-infinity"]),
     "timestamp": (_TIMES, _stamps("")),
     "timestamptz": (_TIMES, _stamps("+00")),
     "time": (["00:00", "13:14:15.5"], ["24:00", "23:59:59.999999"]),
@@ -111,7 +114,8 @@ VALUES = {
     "bytea": (["\\x00ff"], []),
     "bool": (["true", "false"], []),
     "uuid": ([_WORDS[-1]], []),
-    "json": (_DOCUMENTS, [*_BAD_DOCUMENTS, "1e999999", '{"a": "\\u0000"}', '["\\ud83d"]', '{"\\\\\\ude42": 1}']),
+    "json": (_DOCUMENTS,
+        [*_BAD_DOCUMENTS, "1e999999", '{"a": "\\u0000"}', '["\\ud83d"]', '{"\\\\\\ude42": 1}']),
     "jsonb": (_DOCUMENTS, _BAD_DOCUMENTS),
     "array": (["{}", "{a}", "{l,a,0}"], ["{NULL}", "{{a,b},{c,d}}", "[-5:-4]={-2147483648,99999999999}"]),
     "enum": (list(MOOD.labels), []),
@@ -174,12 +178,14 @@ def differences(original, guarded, *, ordinary=True):
     parameters = ", ".join(f"c{c.id} {print_type(plain(c.type))}" for c in columns)
     body = print_expr(original, lambda c: f"c{c.id}")
     session.execute(
-        f"DROP FUNCTION IF EXISTS attempt; CREATE FUNCTION attempt({parameters}) RETURNS text LANGUAGE plpgsql AS"
+        f"DROP FUNCTION IF EXISTS attempt; CREATE FUNCTION attempt({parameters})"
+        " RETURNS text LANGUAGE plpgsql AS"
         f" $body$ BEGIN RETURN ({body})::text; EXCEPTION WHEN data_exception THEN RETURN NULL; END $body$"
     )
     arguments = [sql(c) for c in columns]
     shown = "".join(f"left({argument}::text, 50), " for argument in arguments)
     return session.execute(
-        f"SELECT * FROM (SELECT {shown} attempt({', '.join(arguments)}) AS expected, ({sql(guarded)})::text AS got"
+        f"SELECT * FROM (SELECT {shown} attempt({', '.join(arguments)}) AS expected,"
+        f" ({sql(guarded)})::text AS got"
         f" FROM {rows_for(original, ordinary)} OFFSET 0) r WHERE expected IS DISTINCT FROM got"
     ).fetchall()

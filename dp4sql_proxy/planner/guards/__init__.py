@@ -4,8 +4,8 @@ A guard stands on the operand, and turns one that would be bad into NULL. So eve
 expression is safe by itself, in whatever order PostgreSQL evaluates or folds the parts. Only types and
 constants are trusted: declared ranges are not enforced.
 
-`values` has the tools. `numbers`, `times`, `texts`, `documents` and `casts` each end in the table of what they
-allow. Guard an expression once: the guards' own forms are not on the allow-list.
+`values` has the tools. `numbers`, `times`, `texts`, `formats`, `documents` and `casts` each end in the table
+of what they allow. Guard an expression once: the guards' own forms are not on the allow-list.
 """
 
 from dp4sql_proxy.planner.guards.aggregates import guard_call

@@ -214,7 +214,7 @@ def _framed(frame: Frame, keys: list[Value]) -> list[Value]:
 def _refusal(function: AggregateCall) -> Unsupported:
     types = ", ".join(arg.type.name for arg in function.args)
     return Unsupported(
-        f"{function.name}({'DISTINCT ' * function.distinct}{types}) is not supported inside a query on protected"
-        " data, since it could fail, or depend on the order of rows",
+        f"{function.name}({'DISTINCT ' * function.distinct}{types}) is not supported inside a query on"
+        " protected data, since it could fail, or depend on the order of rows",
         "Use count, sum, avg, min, max, bool_and, bool_or, stddev, variance, mode or a percentile.",
     )

@@ -117,7 +117,7 @@ def _as_text(x: Value) -> Value:
 
 def _read(x: Value, type: SqlType) -> Value:
     space = "" if type.name == "uuid" else SPACE
-    valid = matching(_as_text(x), INPUTS[type.name], f"a {type.name}", around=(space, space))
+    valid = matching(_as_text(x), INPUTS[type.name], f"a {type.name}", space)
     value = any_value(fold_cast(valid.expr, type))
     if kind(type) in ("date", "timestamp", "timestamptz"):
         return replace(value, low=FOUR_DIGIT_YEARS[0], high=FOUR_DIGIT_YEARS[1])
@@ -132,7 +132,7 @@ def _read_integer(x: Value, type: SqlType) -> Value:
 def _read_constant(number: Value) -> Value:
     match number.expr:
         case Cast(Constant(str(text))):
-            return constant_value(Constant(text, NUMERIC))
+            return constant_value(Constant(text.strip(), NUMERIC))
     return number
 
 

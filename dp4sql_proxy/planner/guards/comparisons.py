@@ -23,7 +23,7 @@ _FAMILY = {name: family for family in FAMILIES for name in family.split()}
 
 
 def require_comparable(construct: str, a: SqlType, b: SqlType) -> None:
-    """An array or row of a type without an order fails only when two values meet, which depends on the data."""
+    """An array or row of a type with no order fails only when two values meet, which depends on the data."""
     family = _FAMILY.get(kind(element_of(a) or a))
     if kind(a) in ("array", "enum") or kind(b) in ("array", "enum"):
         is_sound = family is not None and (plain(a).schema, a.name) == (b.schema, b.name)

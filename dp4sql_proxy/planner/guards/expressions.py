@@ -161,7 +161,7 @@ def _array(original: Call, elements: list[Value]) -> Value:
     ):
         raise Unsupported(
             "this ARRAY[...] is not supported in a query on protected data",
-            f"Use one dimension, with at most {MAX_COMPUTED_ELEMENTS} numbers, dates or texts that are not constants.",
+            f"Use one dimension of numbers, dates or text, at most {MAX_COMPUTED_ELEMENTS} not constant.",
         )
     share = texts.LONGEST_BUILT // max(len(computed), 1)
     return apply(

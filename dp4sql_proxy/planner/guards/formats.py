@@ -7,10 +7,10 @@ character classes, since `\\d` and case folding follow the locale.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
-from dp4sql_proxy.algebra.ir import Call, Constant
+from dp4sql_proxy.algebra.build import all_of, any_of
+from dp4sql_proxy.algebra.ir import Call, Constant, Expr
 from dp4sql_proxy.algebra.signatures import FLOAT, STAMP, call, table
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.numbers import tame
@@ -21,6 +21,7 @@ from dp4sql_proxy.planner.guards.values import (
     Value,
     apply,
     literal,
+    provided,
     rehearsed,
     reject_constant,
     required_constant,
@@ -56,59 +57,69 @@ _FORMAT_TOKEN = re.compile(f'{_FORMAT_FIELDS}|{_FORMAT_FIELDS.lower()}|Month|Mon
 _SEPARATOR = "[-/.:, ]"
 
 
-def matching(x: Value, pattern: str, what: str, *, around: tuple[str, str] = (SPACE, SPACE)) -> Value:
-    """The text, without what is around it, if it matches; otherwise NULL."""
-    whole = f"^{around[0]}({pattern}){around[1]}$"
+def matching(x: Value, patterns: Sequence[str], what: str, space: str = SPACE) -> Value:
+    """The text if one of the patterns matches it, and otherwise NULL.
+
+    Matching takes time in proportion to the pattern's size, so the small and likely ones come first.
+    """
+    wholes = [f"^{space}(?:{pattern}){space}$" for pattern in patterns]
     if x.text is not None:
-        found = re.fullmatch(whole, x.text[:_LONGEST_INPUT], re.DOTALL)
-        if found is None:
+        if x.high > _LONGEST_INPUT or not any(re.fullmatch(whole, x.text, re.DOTALL) for whole in wholes):
             reject_constant(x, f"is not {what} in a form that can be read from text")
-        return replace(x, expr=Constant(found and found[1], TEXT))
-    start = call("left", x.expr, literal(_LONGEST_INPUT, INT4))
-    # Compiling the pattern takes a while. The planner does it, or the first row to get here would show.
-    regex = Value(Constant(whole, TEXT))
-    regex = rehearsed(regex, call("is null", call("substring", Constant("", TEXT), regex.expr)))
-    return replace(x, expr=call("substring", start, regex.expr), high=_LONGEST_INPUT)
+        return x
+    limit = literal(_LONGEST_INPUT, INT4)
+    # The planner compiles them, or the time that this takes would show whether any row got here.
+    regexes = [Value(Constant(whole, TEXT)) for whole in wholes]
+    regexes = [rehearsed(regex, call("~", Constant("", TEXT), regex.expr)) for regex in regexes]
+
+    def matches(text: Expr) -> Expr:
+        tests = any_of(call("~", call("left", text, limit), regex.expr) for regex in regexes)
+        return all_of([call("<=", call("octet_length", text), limit), tests])
+
+    return provided(x, matches, high=_LONGEST_INPUT)
 
 
 def any_case(word: str) -> str:
     return "".join(f"[{c}{c.upper()}]" if c.isalpha() else c for c in word)
 
 
-def _calendar(parts: Sequence[str], padded: bool, others: Mapping[str, str] | None = None) -> str:
-    """A pattern for the real dates in a layout. A part that is not a field of the date is a pattern."""
+def _calendar(parts: Sequence[str], padded: bool, others: Mapping[str, str] | None = None) -> list[str]:
+    """Patterns for the real dates in a layout: up to the 28th, and after. Other parts are patterns."""
     kinds = []
     for years, months, days in _CALENDAR:
+        names = [_MONTH_NAMES[month - 1] for month in months]
         fields = {
             "YYYY": years,
             "MM": "|".join(f"0?{month}" if month < 10 else str(month) for month in months),
-            "MON": "|".join(any_case(_MONTH_NAMES[month - 1][:3]) for month in months),
-            "MONTH": "|".join(any_case(_MONTH_NAMES[month - 1]) for month in months),
+            "MON": "|".join(any_case(name[:3]) for name in names),
+            "MONTH": "|".join(map(any_case, names)),
+            "NAME": "|".join(f"{any_case(name[:3])}(?:{any_case(name[3:])})?" for name in names),
             "DD": days,
             **(others or {}),
         }
         if padded:
             fields = {name: pattern.replace("0?", "0") for name, pattern in fields.items()}
         kinds.append("".join(f"(?:{fields[part]})" if part in fields else part for part in parts))
-    return "|".join(dict.fromkeys(kinds))
+    return [kinds[0], "|".join(kinds[1:])] if "DD" in parts else kinds[:1]
 
 
 _TIME = "(?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{1,9})?)?"
 _OFFSET = "(?: ?(?:Z|UTC|[-+](?:0[0-9]|1[0-5])(?::?[0-5][0-9])?))?"
-_DATE = "|".join(
-    _calendar(parts, padded)
+_ISO_DATES = _calendar(("YYYY", "-", "MM", "-", "DD"), padded=False)
+_OTHER_DATES = "|".join(
+    pattern
     for parts, padded in (
-        (("YYYY", "-", "MM", "-", "DD"), False),
         (("YYYY", "/", "MM", "/", "DD"), False),
         (("YYYY", "MM", "DD"), True),
-        (("MON", " ", "DD", ",? ", "YYYY"), False),
-        (("MONTH", " ", "DD", ",? ", "YYYY"), False),
-        (("DD", " ", "MON", " ", "YYYY"), False),
-        (("DD", " ", "MONTH", " ", "YYYY"), False),
+        (("NAME", " ", "DD", ",? ", "YYYY"), False),
+        (("DD", " ", "NAME", " ", "YYYY"), False),
     )
+    for pattern in _calendar(parts, padded)
 )
-_ISO_DATE = _calendar(("YYYY", "-", "MM", "-", "DD"), padded=False)
-_MOMENT = f"(?:{_DATE})(?: {_TIME}{_OFFSET})?|(?:{_ISO_DATE})T{_TIME}{_OFFSET}|-?infinity"
+_MOMENTS = (
+    *(f"(?:{date})(?:[ T]{_TIME}{_OFFSET})?" for date in _ISO_DATES),
+    f"(?:{_OTHER_DATES})(?: {_TIME}{_OFFSET})?|-?infinity",
+)
 _HEX = "[0-9a-fA-F]"
 _AMOUNTS = "".join(
     f"(?:[-+]?[0-9]{{1,{digits}}}(?:[.][0-9]{{1,6}})? ?(?:{units})(?: |$))?"
@@ -118,26 +129,25 @@ _SMALL_AMOUNTS = "".join(
     f"(?:[-+]?[0-9]{{1,{digits}}} ?(?:{units})(?: |$))?"
     for digits, units in ((7, "hours?"), (9, "mins?|minutes?"), (9, "secs?|seconds?"))
 )
-_DECIMAL = "[-+]?(?:[0-9]{1,100}(?:[.][0-9]{0,100})?|[.][0-9]{1,100})(?:[eE][-+]?[0-9]{1,3})?"
+_DURATION = f"(?:{_SMALL_AMOUNTS}|[-+]?[0-9]{{1,7}}:[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{{1,6}})?)?)"
+_TRUTHS = ("t", "true", "y", "yes", "on", "1", "f", "false", "n", "no", "off", "0")
 
 # What a cast from text accepts.
-INPUTS = {
-    "integer": "[-+]?[0-9]{1,30}",
-    "numeric": f"{_DECIMAL}|NaN|-?Infinity",
-    "bool": "|".join(
-        map(any_case, ("t", "true", "y", "yes", "on", "1", "f", "false", "n", "no", "off", "0"))
-    ),
-    "uuid": f"{_HEX}{{8}}(?:-?{_HEX}{{4}}){{3}}-?{_HEX}{{12}}",
-    "date": _MOMENT,
-    "timestamp": _MOMENT,
-    "timestamptz": _MOMENT,
-    "time": f"(?:(?:{_ISO_DATE}) )?{_TIME}",
-    "interval": f"[-+]?[0-9]{{1,9}}(?:[.][0-9]{{1,6}})?|(?=[-+]?[0-9]){_AMOUNTS}"
-    f"(?:{_SMALL_AMOUNTS}|[-+]?[0-9]{{1,7}}:[0-5][0-9](?::[0-5][0-9](?:[.][0-9]{{1,6}})?)?)",
+INPUTS: dict[str, Sequence[str]] = {
+    "integer": ["[-+]?[0-9]+"],
+    "numeric": ["[-+]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)(?:[eE][-+]?[0-9]{1,3})?", "NaN|-?Infinity"],
+    "bool": ["|".join(map(any_case, _TRUTHS))],
+    "uuid": [f"{_HEX}{{8}}(?:-?{_HEX}{{4}}){{3}}-?{_HEX}{{12}}"],
+    "date": _MOMENTS,
+    "timestamp": _MOMENTS,
+    "timestamptz": _MOMENTS,
+    "time": [_TIME, f"(?:{'|'.join(_ISO_DATES)}) {_TIME}"],
+    "interval": ["[-+]?[0-9]{1,9}(?:[.][0-9]{1,6})?", f"(?=[-+]?[0-9]){_AMOUNTS}{_DURATION}"],
 }
 
 _NUMBER_FORMAT = re.compile(r"(?:FM)?[L$]?S?[90][90,G]*(?:[.D][90]*)?%?", re.IGNORECASE)
-_INTERVAL_FORMAT = re.compile(r'(?:FM|HH24|HH12|HH|MI|SS|MS|US|DD|MM|YYYY|"[^"\\]*"|[-/.:, ])*')
+# DDDD is the day of the year and then of the week, which an interval lacks.
+_INTERVAL_FORMAT = re.compile(r'(?:FM|HH24|HH12|HH|MI|SS|MS|US|MM|YYYY|DD(?!D)|"[^"\\]*"|[-/.:, ])*')
 
 
 def _read_moment(original: Call, x: Value, format: Value) -> Value:
@@ -155,8 +165,8 @@ def _read_moment(original: Call, x: Value, format: Value) -> Value:
     # Where two fields touch, only their widths tell them apart.
     padded = any(a and b for a, b in pairwise(is_field))
     widths = {"MS": "[0-9]{3}", "US": "[0-9]{6}"} if padded else {}
-    pattern = _calendar(layout, padded, {**_CLOCK, **widths})
-    x = matching(x, pattern, f"a date in the format {text}", around=(" *", " *"))
+    patterns = _calendar(layout, padded, {**_CLOCK, **widths})
+    x = matching(x, patterns, f"a date in the format {text}", space=" *")
     return apply(original, x, format, low=FOUR_DIGIT_YEARS[0], high=FOUR_DIGIT_YEARS[1], special=False)
 
 

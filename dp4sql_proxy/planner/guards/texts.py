@@ -27,17 +27,23 @@ from dp4sql_proxy.policy.types import INT4, TEXT
 # In bytes. An analyst can build text for one chosen row alone, so what can be built must be cheap to handle,
 # and must stay under PostgreSQL's 1 GB even in each of a row's 1664 columns.
 LONGEST_READ = 2**24  # an operand of a call that takes a few times its memory
-LONGEST_PART = 2**15  # a stored operand of a call that lengthens it, or that takes the product of two lengths
+LONGEST_PART = 2**15  # a stored operand of a call that lengthens it
 LONGEST_BUILT = 100_000  # an operand that was itself built
 LONGEST_PATTERN = 1000
+LONGEST_NEEDLE = 256  # a pattern or sought text that is not a constant
+MAX_STEPS = 2**22  # the product of the two lengths in a search
 LONGEST_CAPTURED = 2**11  # finding a match's parts takes quadratic time
 MAX_REGEX_STATES = 1000
-MAX_REGEX_STEPS = 2**22  # states times bytes
+MAX_REGEX_STEPS = 2**20  # states times bytes
 
-_SHORT_NEEDLE = 100
+_SHORT_NEEDLE = 32
+_LONGEST_REPLACEMENT = 100
 _WHOLE_ESCAPES = r"^(?:[^\\]|\\.)*$"
-_COSTLY_REGEX = re.compile(r"^\*\*\*|\\[1-9]|\(\?(?!:|i\))")
-_REGEX_ATOM = re.compile(r"\\[^1-9]|\[\^?\]?(?:\[:[a-z]+:\]|\\[^1-9]|[^\]\\])*\]", re.DOTALL)
+_COSTLY_REGEX = re.compile(r"^\*\*\*|\\[1-9c]|\(\?(?!:|i\))")
+# An escape or a bracket. Left out are \c and [[.x.]], which could hide where an atom ends.
+_REGEX_ATOM = re.compile(
+    r"\\[^1-9c]|\[\^?+\]?+(?:\[:[a-z]+:\]|\[(?![.=:])|\\[^1-9c]|[^\[\]\\])*\]", re.DOTALL
+)
 _REGEX_TOKEN = re.compile(r"\{(\d+)(?:,(\d*))?\}|.", re.DOTALL)
 
 
@@ -59,9 +65,11 @@ def _text(original: Call, *operands: Value, length: Bound) -> Value:
 
 
 def _search(haystack: Value, needle: Value) -> tuple[Value, Value]:
-    needle = short(needle, LONGEST_PATTERN)
-    is_cheap = needle.text is not None and needle.high <= _SHORT_NEEDLE
-    return (haystack if is_cheap else short(haystack, LONGEST_PART)), needle
+    """For a call that may compare every place of the one with every place of the other."""
+    needle = short(needle, LONGEST_NEEDLE if needle.text is None else LONGEST_PATTERN)
+    return (
+        haystack if needle.high <= _SHORT_NEEDLE else short(haystack, int(MAX_STEPS // needle.high))
+    ), needle
 
 
 def _length(original: Call, x: Value) -> Value:
@@ -122,14 +130,14 @@ def _grown(x: Value, factor: Bound, limit: int = LONGEST_PART) -> tuple[Value, B
 
 
 def _replace(original: Call, x: Value, old: Value, new: Value) -> Value:
-    new = short(new, _SHORT_NEEDLE * BYTES_PER_CHARACTER)
+    new = short(new, LONGEST_NEEDLE)
     x, length = _grown(x, math.ceil(new.high / (max(old.high, 1) if old.text is not None else 1)))
     return _text(original, *_search(x, old), new, length=length)
 
 
 def _translate(original: Call, x: Value, old: Value, new: Value) -> Value:
-    x, length = _grown(x, BYTES_PER_CHARACTER)
-    return _text(original, x, short(old, LONGEST_PATTERN), short(new, LONGEST_PATTERN), length=length)
+    x, length = _grown(x, BYTES_PER_CHARACTER, LONGEST_CAPTURED)
+    return _text(original, x, short(old, LONGEST_NEEDLE), short(new, LONGEST_NEEDLE), length=length)
 
 
 def _like(original: Call, x: Value, pattern: Value) -> Value:
@@ -145,7 +153,7 @@ def _like(original: Call, x: Value, pattern: Value) -> Value:
 def _like_escape(original: Call, pattern: Value, escape: Value) -> Value:
     if len(required_constant(escape, "the ESCAPE character")) > 1:
         reject_constant(escape, "is longer than one character")
-    pattern = short(pattern, LONGEST_PATTERN // 2)
+    pattern = short(pattern, LONGEST_NEEDLE // 2)
     return _text(original, pattern, escape, length=2 * pattern.high)
 
 
@@ -163,11 +171,17 @@ def _regex(pattern: Value) -> tuple[Value, int]:
             "this regular expression could take too long on protected data",
             f"Leave out back-references, lookaround and large counts. Keep it under {LONGEST_PATTERN} bytes.",
         )
-    try:
-        re.compile(skeleton.replace("[", "("))
-    except (re.error, RecursionError):
-        reject_constant(pattern, "is not a valid regular expression")
+    if not _is_well_formed(skeleton):
+        reject_constant(pattern, "is not a regular expression that can be read")
     return rehearsed(pattern, call("~", Constant("", TEXT), pattern.expr)), MAX_REGEX_STEPS // max(states, 1)
+
+
+def _is_well_formed(skeleton: str) -> bool:
+    try:
+        re.compile(skeleton)
+    except (re.error, RecursionError):
+        return False
+    return "[" not in skeleton
 
 
 def _states(skeleton: str) -> int:
@@ -207,9 +221,10 @@ def _regexp_replace(original: Call, x: Value, pattern: Value, new: Value, *flags
     if flags and not set(required_constant(flags[0], "the flags of regexp_replace")) <= set("gic"):
         reject_constant(flags[0], "holds a flag other than g, i and c")
     required_constant(new, "the replacement of regexp_replace")
-    new = short(new, _SHORT_NEEDLE)
+    new = short(new, _LONGEST_REPLACEMENT)
     # Each place may match, and each two bytes of the replacement may stand for the match.
-    x, length = _grown(short(x, LONGEST_CAPTURED), 1 + 2 * new.high, LONGEST_CAPTURED)
+    longest = LONGEST_CAPTURED // 2 if flags and "g" in (flags[0].text or "") else LONGEST_CAPTURED
+    x, length = _grown(short(x, longest), 1 + 2 * new.high, longest)
     return _text(original, x, _regex(pattern)[0], new, *flags, length=length + new.high)
 
 

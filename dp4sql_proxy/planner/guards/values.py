@@ -107,6 +107,8 @@ def constant_value(constant: Constant) -> Value:
 def _number_value(constant: Constant, number: Decimal | None) -> Value:
     if number is None or constant.type.modifiers or abs(number.adjusted()) > 900:
         return any_value(constant)
+    if constant.type.is_float and number and number.adjusted() < 10 - _FLOATS[constant.type.name][1]:
+        return replace(any_value(constant), low=-1, high=1, special=False)  # rounded far more coarsely
     exact = Fraction(number)
     slack: Bound = abs(exact) / 10**6 if constant.type.is_float else 0
     return Value(constant, exact - slack, exact + slack, special=False, scale=scale_of(number) + bool(slack))

@@ -8,12 +8,11 @@ from decimal import Decimal
 
 import pytest
 
-from dp4sql_proxy.algebra.ir import Cast, Constant
+from dp4sql_proxy.algebra.ir import Cast, Column, Constant
 from dp4sql_proxy.algebra.scalar_printing import print_type
 from dp4sql_proxy.algebra.signatures import COMPARISONS, SIGNATURES, call, kind, result_type
 from dp4sql_proxy.algebra.walk import reads
-from dp4sql_proxy.errors import Unsupported
-from dp4sql_proxy.planner.guards import casts, guard
+from dp4sql_proxy.planner.guards import casts, guard, is_allowed
 from dp4sql_proxy.planner.guards.comparisons import FAMILIES
 from dp4sql_proxy.planner.guards.expressions import RULES, guarded
 from dp4sql_proxy.planner.guards.times import FIELDS
@@ -22,6 +21,7 @@ from dp4sql_proxy.policy.types import NUMERIC, SqlType
 from tests.support.extremes import VALUES, column, connection, differences, rows_for, sql, type_of
 
 COMPOSITIONS = int(os.environ.get("DP4SQL_TEST_COMPOSITIONS", "400"))
+SEED = int(os.environ.get("DP4SQL_TEST_SEED", "1"))
 
 ZONES = ["Asia/Kathmandu", "UTC+167"]
 REGEXES = ["^[a-z]+$", "(l+)o", r"\d{2,4}"]
@@ -158,7 +158,8 @@ def run_over_extremes(expr, most=1500):
         found = (
             connection()
             .execute(
-                f"SELECT count(x), min(left(x::text, 60)) FILTER (WHERE {outside_bounds(value)}) FROM ({rows}) r"
+                f"SELECT count(x), min(left(x::text, 60)) FILTER (WHERE {outside_bounds(value)})"
+                f" FROM ({rows}) r"
             )
             .fetchone()[1]
         )
@@ -210,7 +211,7 @@ def test_the_extreme_values_do_make_unguarded_calls_raise():
 
 
 def test_compositions_never_raise():
-    chance = random.Random(int(os.environ.get("DP4SQL_TEST_SEED", "1")))
+    chance = random.Random(SEED)
     makers = {}
     for name, kinds in RULES:
         makers.setdefault(kind(result_type(name, [type_of(k) for k in kinds])), {}).setdefault(
@@ -256,10 +257,23 @@ def test_compositions_never_raise():
             ]
         )
         expr = compose(wanted, chance.randrange(2, 5), {})
-        try:
-            guard(expr)
-        except Unsupported:
-            continue
-        run_over_extremes(expr, most=400)
-        ran += 1
+        if is_allowed(expr):
+            run_over_extremes(expr, most=400)
+            ran += 1
     assert ran > COMPOSITIONS // 2
+
+
+def test_no_constant_operand_removes_a_guard_that_is_needed():
+    cases = [
+        (expr, place, text)
+        for name, kinds in RULES
+        for expr in calls_of(name, kinds)[:1]
+        for place, arg in enumerate(expr.args)
+        if isinstance(arg, Column)
+        for values in VALUES[arg.name]
+        for text in values
+    ]
+    for expr, place, text in random.Random(SEED).sample(cases, min(len(cases), 3 * COMPOSITIONS)):
+        args = [Constant(text, arg.type) if i == place else arg for i, arg in enumerate(expr.args)]
+        if is_allowed(expr := call(expr.name, *args)):
+            run_over_extremes(expr, most=400)

@@ -1,6 +1,7 @@
 """What the guards cost, what they refuse, and how they treat constants and text in a format."""
 
 import itertools
+import os
 import random
 
 import psycopg
@@ -103,6 +104,8 @@ def test_nested_guards_grow_in_proportion(kind, step):
         (call("~", WORD, WORD), "must be a constant"),
         (call("~", WORD, text(r"(a*)*\1")), "too long"),
         (call("~", WORD, text(r"[\]](a*)\1")), "too long"),
+        (call("~", WORD, text(r"(a*)\c\\1")), "too long"),
+        (call("~", WORD, text("[[.].][](?=a)[x]")), "regular expression"),
         (call("~", WORD, text("(?=a)b")), "too long"),
         (call("~", WORD, text("(?x) a")), "too long"),
         (call("~", WORD, text("((a{200}){200})")), "too long"),
@@ -224,7 +227,53 @@ def test_casts_read_the_usual_forms_and_mangled_text_never_raises(kind, good):
     check_mangled(expr, good)
 
 
-def check_mangled(expr, good):
+@pytest.mark.parametrize(
+    ("kind", "pieces"),
+    [
+        (
+            "timestamptz",
+            'YYYY Y,YYY IYYY CC Q MM Mon RM DD DDD J W IW HH AM BC SSSS FF3 TZ OF th FM TM FX \\ " é',
+        ),
+        ("interval", 'YYYY MM DD HH HH24 MI SS MS US FM : "a"'),
+        ("numeric", "9 0 9 0 , . G D S L FM %"),
+        ("float8", "9 0 9 0 , . G D S L FM %"),
+        ("int8", "9 0 9 0 , . G D S L FM %"),
+    ],
+)
+def test_no_format_that_to_char_is_allowed_can_raise(kind, pieces):
+    chance, value = random.Random(0), column(kind)
+    formats = {"".join(chance.choices(pieces.split(), k=chance.randrange(1, 6))) for _ in range(600)}
+    calls = [call("to_char", value, text(format)) for format in sorted(formats)]
+    allowed = [sql(guard(expr)) for expr in calls if is_allowed(expr)]
+    assert len(allowed) > 20
+    connection().execute(f"SELECT {', '.join(allowed)} FROM {rows_for(value)}")
+
+
+def test_no_format_that_to_timestamp_is_allowed_can_raise():
+    chance = random.Random(0)
+    stamps = "generate_series(timestamp '1999-12-25', '2000-03-05', '49:07:11.5')"
+    for _ in range(int(os.environ.get("DP4SQL_TEST_COMPOSITIONS", "400")) // 10):
+        fields = [
+            "YYYY",
+            chance.choice(["MM", "Mon", "Month"]),
+            "DD",
+            "HH24",
+            "MI",
+            "SS",
+            chance.choice(["MS", "US"]),
+        ]
+        fields = fields[: chance.randrange(1, 8)]
+        if chance.random() < 0.5:
+            chance.shuffle(fields)
+        layout = "".join(field + chance.choice(["", "", "-", " ", ".", ", ", '"T"']) for field in fields)
+        if is_allowed(expr := call("to_timestamp", WORD, text(layout))):
+            written = connection().execute(
+                f"SELECT to_char(t, %s) FROM {stamps} t", [layout.replace("Month", "FMMonth")]
+            )
+            check_mangled(expr, [word for (word,) in written], count=500)
+
+
+def check_mangled(expr, good, count=4000):
     chance = random.Random(0)
 
     def mangle(word):
@@ -237,7 +286,7 @@ def check_mangled(expr, good):
             )
         return word
 
-    texts = [mangle(chance.choice(good)) for _ in range(4000)]
+    texts = [mangle(chance.choice(good)) for _ in range(count)]
     results = on_texts(guard(expr), texts)
     accepted = {word: result for word, result in zip(texts, results, strict=True) if result is not None}
     assert 0 < len(accepted) < len(set(texts))
