@@ -24,12 +24,14 @@ _FIRST_LOOK, _HARDER_LOOK, _TAIL_LOOK = Fraction(3, 25), Fraction(1, 3), Fractio
 _FINE, _COARSE = 4, 8  # rungs to a bin
 _TAIL_BINS = 4  # of those bins to one in the look at the tail
 _FAINT = 1.5  # below this evidence, a look has seen nothing
+_PLAIN = 4.0  # enough where a cap only reweights
 _LOOSE = 16  # a bound this far above what faintly shows is worth a harder look
 _DISAGREEMENT = 0.4  # in ln(error), the regret at which the tail is worth a look
 # An error near the inferred route's, or above it, counts this much more than its logarithm.
 _CAUTION, _WARY = 3.0, 0.5
 # A cap serves only groups that can rise above the noise, which takes about this many scales of it.
 _SCALES_PER_GROUP = 12
+_MOST_CUT = 0.5  # of the entities
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +42,19 @@ class Problem:
     lowest: float  # smaller norms need not be told apart
     highest: float  # no norm is expected to be larger
     whole: bool  # norms are integers
-    groups: float  # the noisy cells, each weighed by how much its noise matters
+    groups: int
     entities: Sensitivity  # of a histogram in which each entity counts once
     per_cap: Sensitivity  # of the capped sums, as a multiple of the cap
     uncapped: Sensitivity | None  # of the sums with no cap, if that is bounded
+    # A sum loses all that is cut. A mean or a rank is only reweighted, and loses about this share of it.
+    damage: float = 1.0
+    noise: float = 1.0  # how many scales of noise reach one group's answers
+    # Norms are counts of rows, or like them. So small ones are likelier.
+    counts_rows: bool = False
+
+    @property
+    def reweights(self) -> bool:
+        return self.damage < 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,26 +87,31 @@ def choose_cap(problem: Problem, population: Mapping[int, int], purse: Purse) ->
         if purse.scale(problem.uncapped) <= purse.scale(smallest.sensitivity(problem)):
             return Cap(None)
 
-    look = _Look.at(problem, population, _FINE, purse.take(_FIRST_LOOK))
-    if look.evidence < CLEAR:
-        if problem.uncapped is not None and (look.evidence < _FAINT or look.top * _LOOSE > problem.highest):
+    look = _Look.at(problem, population, _COARSE if problem.reweights else _FINE, purse.take(_FIRST_LOOK))
+    if look.evidence < (_PLAIN if problem.reweights else CLEAR):
+        loose = problem.reweights or (look.evidence >= _FAINT and look.top * _LOOSE <= problem.highest)
+        if problem.uncapped is not None and not loose:
             return Cap(None, blind=True)
         look = _Look.at(problem, population, _COARSE, purse.take(_HARDER_LOOK))
-        if problem.uncapped is not None and look.evidence < CLEAR:
+        if problem.uncapped is not None and look.evidence < (_FAINT if problem.reweights else CLEAR):
             return Cap(None, blind=True)
         if look.evidence < _FAINT:
             return Cap(look.top, excess=math.inf, blind=True)
 
     tail = Tail.fit(np.array(look.edges, dtype=float), look.noisy, look.scale, look.runs, problem.whole)
     candidates, losses, regret = _weigh(problem, tail, purse)
-    if regret > _DISAGREEMENT and (starts := range(tail.hidden, len(tail.norms), _TAIL_BINS)):
+    starts = range(tail.hidden, len(tail.norms), _TAIL_BINS)
+    if starts and regret > _DISAGREEMENT and not problem.reweights:
         exact = [sum(look.exact[start : min(start + _TAIL_BINS, starts.stop)]) for start in starts]
         name = f"the largest entities in {problem.name}"
         noisy, scale = purse.take(_TAIL_LOOK).release(name, exact, problem.entities, whole=True)
         tail = tail.given(starts, np.array(noisy, dtype=float), scale)
         candidates, losses, _ = _weigh(problem, tail, purse)
     limit = best_cap(candidates, losses)
-    return Cap(None) if limit is None else Cap(limit, *tail.above(float(limit)))
+    if limit is None:
+        return Cap(None)
+    entities, excess, lump = tail.above(float(limit))
+    return Cap(limit, entities, excess * problem.damage, lump * problem.damage)
 
 
 def best_cap(candidates: Sequence[Fraction | None], losses: Floats) -> Fraction | None:
@@ -123,7 +139,11 @@ class _Look:
         )
         noisy = np.array(released, dtype=float)
         return _Look(
-            edges, exact, noisy, scale, populated(noisy, scale, np.log2(np.array(edges, dtype=float)))
+            edges,
+            exact,
+            noisy,
+            scale,
+            populated(noisy, scale, np.log2(np.array(edges, dtype=float)), problem.counts_rows),
         )
 
     @property
@@ -141,6 +161,7 @@ def _weigh(problem: Problem, tail: Tail, purse: Purse) -> tuple[list[Fraction | 
     limits = _bounds(max(lowest, problem.lowest), min(highest, problem.highest), problem.whole, 1)
     caps, unit_noise = np.array(limits, dtype=float), float(purse.scale(problem.per_cap))
     groups = max(1.0, min(problem.groups, tail.entities / unit_noise / _SCALES_PER_GROUP))
+    groups = max(1.0, min(groups * problem.noise / problem.damage, tail.entities * _MOST_CUT / unit_noise))
 
     # For each model and cap, E|bias + noise| summed over the groups. Its logarithm makes models comparable.
     noise, bias = groups * unit_noise * caps, tail.excess(caps)

@@ -25,18 +25,19 @@ class Run:
     evidence: float  # about −ln of the chance that noise alone made it
 
 
-def populated(counts: Floats, scale: float, octaves: Floats | None = None) -> list[Run]:
+def populated(counts: Floats, scale: float, octaves: Floats | None = None, small: bool = False) -> list[Run]:
     """The strongest run of bins, clear or not, and then the other clear ones.
 
     `octaves` is log₂ of each bin's magnitude, where bins grow geometrically. A false run then does harm in
     proportion to its magnitude, so it needs the more evidence the farther it lies above the strongest.
+    The magnitudes are `small` if they are like numbers of rows.
     """
     scores = counts / max(scale, 1e-3) - _TOLL
     if octaves is None:
         doubt = np.full(len(counts), math.log(len(counts)))
     else:
-        # Everyday quantities lie within a few octaves of 2^4.
-        doubt = 0.2 * np.abs(octaves - 4)
+        # Everyday quantities lie within a few octaves of 2^4, and rows per entity nearer still to 2^2.
+        doubt = 0.5 * np.abs(octaves - 2) if small else 0.2 * np.abs(octaves - 4)
         doubt += math.log(np.exp(-doubt).sum())
     runs = [Run(a, b, _NATS * score - doubt[b - 1]) for a, b, score in _maximal_runs(scores.tolist())]
     if not runs:

@@ -1,11 +1,12 @@
 """Bins that grow geometrically on both sides of an origin, for values whose size is not known."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dp4sql_proxy.mechanisms.histograms import CLEAR, populated, within
+from dp4sql_proxy.mechanisms.histograms import populated, within
 from dp4sql_proxy.mechanisms.margins import Floats
 
 
@@ -28,6 +29,14 @@ class Magnitudes:
 
     def __len__(self) -> int:
         return self.last - self.first + 1
+
+    def coarser(self, counts: Sequence[int]) -> tuple["Magnitudes", list[int]]:
+        """Bins of twice the width, and the counts in them."""
+        wide = replace(self, per_octave=self.per_octave / 2, first=self.first // 2, last=-(-self.last // 2))
+        merged = [0] * len(wide)
+        for bin, count in enumerate(counts, self.first):
+            merged[wide.index(bin // 2 if bin < 0 else -(-bin // 2))] += count
+        return wide, merged
 
     def index(self, bin: float) -> int:
         return min(max(int(bin), self.first), self.last) - self.first
@@ -52,7 +61,7 @@ class Location:
 
     centre: float
     spread: float
-    clear: bool  # the histogram rose above its noise
+    evidence: float  # that the histogram rose above its noise
     narrow: bool  # the bins were too wide to show the spread
 
     @staticmethod
@@ -68,4 +77,4 @@ class Location:
         if median == -bins.first:
             centre = bins.origin
         spread = math.sqrt(counts @ (middles - centre) ** 2 / running[-1])
-        return Location(centre, max(spread, width / 3), runs[0].evidence >= CLEAR, spread < width / 3)
+        return Location(centre, max(spread, width / 3), runs[0].evidence, spread < width / 3)

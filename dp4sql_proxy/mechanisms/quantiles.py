@@ -9,13 +9,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp4sql_proxy.mechanisms.histograms import CLEAR, populated, within
+from dp4sql_proxy.mechanisms.histograms import populated, within
 from dp4sql_proxy.mechanisms.margins import Floats
 
 # Noise of a smaller scale than this hardly ever moves a rank.
 SHARP = 0.01
 # An extreme is sought this many scales of noise inside the data, where it can be told from an empty bin.
-INSET = 4
+INSET = 5
+_SUPPORT = 3.0  # the evidence that a group has rows at all
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,7 @@ class Histogram:
     @staticmethod
     def of(edges: Floats, noisy: Floats, scale: float, octaves: Floats | None = None) -> "Histogram":
         runs = populated(noisy[1:-1], scale, octaves)
-        clear = runs[0].evidence >= CLEAR
+        clear = runs[0].evidence >= _SUPPORT
         if clear or octaves is not None:
             counts = within(runs, noisy[1:-1])
             first, last = min(run.start for run in runs), max(run.stop for run in runs)
@@ -77,6 +78,7 @@ class Search:
     value: float = 0.0
     _focus: tuple[float, float] = (0.0, 0.0)  # where to look next
     _focus_rows: float = 0.0
+    crowded: bool = False  # its bin holds most of the rows
     done: bool = False
 
     def narrow(self, histogram: Histogram, cut: float, exact_edges: bool) -> None:
@@ -97,8 +99,9 @@ class Search:
         start, stop = bin_at(rank - doubt), bin_at(rank + doubt) + 1
         self._focus, self._focus_rows = (edges[start], edges[stop]), running[stop] - running[start]
 
-        below, above = wanted - doubt - q * cut - 2 * histogram.scale, wanted + doubt + q * cut
-        below, above = below - (1 - 2 * q) * cut, above + 2 * histogram.scale
+        # Rows that were cut, or that were too few to show, may all lie on one side.
+        unseen = cut + 2 * histogram.scale
+        below, above = wanted - doubt - (1 - q) * unseen, wanted + doubt + q * unseen
         step = 1 if self.whole and exact_edges else 0
         if histogram.clear or exact_edges:
             if below > running[first] - 1e-6 * (not running[first]):
@@ -113,6 +116,7 @@ class Search:
             self.value = min(math.floor(self.value), right - step)
         elif stop == start + 1:
             self.value = _plainest(left, right)
+        self.crowded = 2 * (running[found + 1] - running[found]) > histogram.rows
         self.done = exact_edges and stop == start + 1 and right - left <= self._finest(left, right)
 
     def window(self, scale: float, most_bins: int) -> Window:
@@ -121,7 +125,7 @@ class Search:
         finest = self._finest(low, high)
         # Edges on a logarithmic scale are not exact, so the window overlaps them.
         low, high = low - (high - low) * 1e-9, high + (high - low) * 1e-9
-        bins = min(max(self._focus_rows / max(4 * scale, 1e-9), 4), most_bins)
+        bins = min(max(self._focus_rows / max(2 * scale, 1e-9), 4), most_bins)
         width = max(2.0 ** math.ceil(math.log2((high - low) / bins)), finest)
         start = math.floor(low / width) * width
         return Window(start, width, math.floor((high - start) / width) + 1)

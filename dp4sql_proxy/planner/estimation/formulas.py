@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -53,13 +54,14 @@ def _deviation(corrected: bool) -> Formula:
 
 
 def _varying(moments: Moments, estimates: Estimates, *indexes: int) -> Estimates:
-    """NULL where one of these values does not vary by clearly more than the noise."""
+    """NULL where one of these values does not vary by clearly more than noise and rounding."""
     values, margins = estimates
     for i in indexes:
-        variance, doubt = _covariance(i, i, corrected=False).estimate(moments)
+        variance, _ = _covariance(i, i, corrected=False).estimate(moments)
+        squares, _ = moments.estimate(itemgetter((i, i)))
         noise = moments.sums[i, i].scale / float(moments.centring.factor((i, i)))
         rows = moments.sums[()].floats / float(moments.centring.count_factor)
-        values = np.where((variance * rows > 2 * noise) & (variance > doubt / 100), values, np.nan)
+        values = np.where(variance * rows > 2 * noise + 1e-12 * squares * rows, values, np.nan)
     return values, margins
 
 

@@ -13,12 +13,15 @@ from dp4sql_proxy.algebra.ir import (
     AggregateCall,
     Column,
     Expr,
+    Extend,
     Relation,
     Select,
     SortKey,
+    Union,
     Window,
     WindowCall,
 )
+from dp4sql_proxy.algebra.walk import defined, inputs, reads
 from dp4sql_proxy.mechanisms.margins import Sums
 from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.mechanisms.thresholds import Threshold
@@ -97,8 +100,10 @@ class GroupChoice:
         """That many of each owner's groups. A hash picks them fairly, and reads no other owner's rows."""
         assert self.rows.owned is not None
         owner, keys = self.rows.owned.owner, self.rows.keys
+        # Only the partition into owners is the same in neighbours. A row number that names one is not.
+        names = [column for column in owner if column not in _numbered(self.rows.relation)]
         texts: list[Expr] = [
-            sql.apply("coalesce", cast(c, TEXT), constant("", TEXT)) for c in (*owner, *keys)
+            sql.apply("coalesce", cast(c, TEXT), constant("", TEXT)) for c in (*names, *keys)
         ]
         lot = sql.apply("md5", reduce(lambda a, b: sql.apply("||", a, b), texts))
         ranked = WindowCall(AggregateCall("row_number", (), INT8), owner, (SortKey(lot), *map(SortKey, keys)))
@@ -106,3 +111,18 @@ class GroupChoice:
         return where(
             Window(self.rows.relation, ((place, ranked),)), [predicate("<=", place, constant(votes, INT8))]
         )
+
+
+def _numbered(relation: Relation) -> frozenset[Column]:
+    """The columns that a window or an aggregate computes, or that are computed from those."""
+    below = frozenset[Column]().union(*map(_numbered, inputs(relation)))
+    match relation:
+        case Window() | Aggregate():
+            return below.union(defined(relation))
+        case Extend(_, outputs):
+            return below.union(column for column, expr in outputs if reads(expr) & below)
+        case Union(columns, branches):
+            return below.union(
+                c for i, c in enumerate(columns) if any(own[i] in below for _, own in branches)
+            )
+    return below

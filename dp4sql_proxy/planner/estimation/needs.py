@@ -99,7 +99,7 @@ def _sums(totals: Mapping[Total, tuple[str, ...]]) -> Iterator[Part]:
             yield Part(statistic, term.name, rows, True, statistic.per_cap(keys))
     for rows, terms in indicators.items():
         name = terms[0].name if len(terms) == 1 else f"{len(terms)} conditional counts"
-        statistic = Statistic(rows, tuple(terms), True, name, importance=len(terms))
+        statistic = Statistic(rows, tuple(terms), True, name, noise=len(terms))
         yield Part(statistic, name, rows, True, statistic.per_cap(frozenset(rows.keys)), Fraction(len(terms)))
 
 

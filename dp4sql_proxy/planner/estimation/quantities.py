@@ -5,8 +5,8 @@ from datetime import date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 
-from dp4sql_proxy.algebra.build import TRUE, cast, constant, not_null
-from dp4sql_proxy.algebra.ir import Call, Column, Constant, Expr, Relation
+from dp4sql_proxy.algebra.build import TRUE, all_of, cast, constant, not_null, predicate
+from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr, Relation
 from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.inference.facts import facts
@@ -48,15 +48,22 @@ class Quantity:
         step = _step(raw, value_bounds(argument, source, policy).step if raw is argument else MICROSECOND)
         bounded = low is not None and high is not None and max(-low, high) <= LIMIT
         limit = LIMIT if not raw.type.is_integer else Fraction(2 ** _INTEGER_BITS[raw.type.name])
-        high = _outward(min(max(limit if high is None else high, -limit), limit - 1), step, ROUND_CEILING)
-        low = _outward(min(max(-limit if low is None else low, -limit), high), step, ROUND_FLOOR)
+        high = _written(min(max(limit if high is None else high, -limit), limit - 1), step, ROUND_CEILING)
+        low = _written(min(max(-limit if low is None else low, -limit), high), step, ROUND_FLOOR)
 
         finite = _finite(raw)
         exact = finite if raw.type.is_integer else cast(_widened(finite), NUMERIC)
         certain = raw.type.is_integer and never_null(raw, facts(source, policy).not_null)
         filled = exact if certain else apply("coalesce", exact, number(0, exact.type))
         # GREATEST and LEAST skip NULL, so the result is in range even if a guard should make one.
-        value = apply("least", apply("greatest", filled, number(low, exact.type)), number(high, exact.type))
+        value: Expr = apply(
+            "least", apply("greatest", filled, number(low, exact.type)), number(high, exact.type)
+        )
+        if isinstance(raw, Column) and raw.type.name == "numeric" and bounded:
+            inside = all_of(
+                [predicate(">=", raw, number(low, NUMERIC)), predicate("<=", raw, number(high, NUMERIC))]
+            )
+            value = Case(((inside, raw),), value, NUMERIC)  # the same value, in half the steps
         origin = {"date": (_RECENT - _EPOCH).days, "timestamp": (_RECENT - _EPOCH).days * _DAY}
         return Quantity(
             name_of(argument),
@@ -158,7 +165,7 @@ def _widened(expr: Expr) -> Expr:
     return cast(expr, FLOAT8) if expr.type.is_float else expr
 
 
-def _outward(bound: Fraction, step: Fraction | None, rounding: str) -> Fraction:
+def _written(bound: Fraction, step: Fraction | None, rounding: str) -> Fraction:
     """A bound that can be written down exactly, and that cuts off no possible value."""
     if step:
         return (bound // step if rounding == ROUND_CEILING else -(-bound // step)) * step

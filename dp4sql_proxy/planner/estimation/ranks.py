@@ -1,11 +1,11 @@
 """Order statistics: rounds of noisy histograms, each finer than the last around the ranks that are sought."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,9 @@ from dp4sql_proxy.policy.types import FLOAT8, INT4
 _MOST_BINS = 128  # in one group and round
 _MOST_CELLS = 500_000  # in one round
 _FIRST_SHARE = Fraction(2, 5)  # a wrong first round costs far more than a wrong later one
-_ROUNDS, _SHARP_ROUNDS = 2, 9  # after the first
+_ROUNDS, _MOST_ROUNDS, _SHARP_ROUNDS = 2, 4, 9  # after the first
 _NOISE_IN_RANKS = 12.0  # the error of a rank, in scales of noise at the whole of ε
+_DAMAGE = 0.2  # ranks move only as far as heavy entities' values differ from the rest
 _LEAST = 2.0**-30
 
 
@@ -49,7 +50,7 @@ class Percentile:
 
 @dataclass(frozen=True, slots=True)
 class Percentiles:
-    """For each percentile, its value (NaN without support) and margin in each group."""
+    """For each percentile, its value (None without support) and margin in each group."""
 
     values: dict[Percentile, list[tuple[Fraction | None, float]]]
     remarks: list[str]
@@ -63,7 +64,7 @@ def inferred(sample: Sample) -> Bounds:
 def statistic(sample: Sample) -> Statistic:
     capped = sample.rows.takes_cap(inferred(sample))
     name = f"the ranks of {sample.name}"
-    return Statistic(sample.rows, (_counting(sample),), capped, name, _NOISE_IN_RANKS)
+    return Statistic(sample.rows, (_counting(sample),), capped, name, _DAMAGE, _NOISE_IN_RANKS)
 
 
 async def percentiles(
@@ -85,22 +86,22 @@ async def percentiles(
     limits = (low, high) if value.bounded else (-math.inf, math.inf)
     plans = [[_Plan.of(p, histogram.rows, sharp, whole, limits) for p in wanted] for histogram, _ in first]
     searches = [[search for plan in some for search in plan.searches] for some in plans]
-    histograms, exact_edges = first, at_once
-    for left in reversed(range(1 if at_once else 1 + (_SHARP_ROUNDS if sharp else _ROUNDS))):
+    histograms, share = first, _FIRST_SHARE
+    for done in itertools.count():
         for (histogram, cut), some in zip(histograms, searches, strict=True):
             for search in some:
-                search.narrow(histogram, cut, exact_edges)
-        if not left or all(
-            search.done or not h.rows
-            for (h, _), some in zip(histograms, searches, strict=True)
-            for search in some
-        ):
+                search.narrow(histogram, cut, exact_edges=at_once or done > 0)
+        live = [
+            s for (h, _), some in zip(first, searches, strict=True) if h.supported for s in some if not s.done
+        ]
+        if at_once or share == 1 or not live:
             break
-        scale = first[0][0].scale
-        bins = _Bins(
-            sample, groups, [[search.window(scale, most_bins) for search in some] for some in searches]
-        )
-        histograms, exact_edges = await rounds.next(bins, Fraction(1, left)), True
+        # Where most rows still lie in one bin, another round gains more than it costs.
+        crowded = done + 1 < _MOST_ROUNDS and 2 * sum(search.crowded for search in live) > len(live)
+        last, share = share, Fraction(1, _SHARP_ROUNDS - done if sharp else max(_ROUNDS - done, 1 + crowded))
+        scale = histograms[0][0].scale * float(last / (1 - last) / share)  # of the coming round
+        windows = [[search.window(scale, most_bins) for search in some] for some in searches]
+        histograms = await rounds.next(_Bins(sample, groups, windows), share)
 
     supported = [histogram.supported for histogram, _ in first]
     values: dict[Percentile, list[tuple[Fraction | None, float]]] = {
@@ -183,7 +184,7 @@ class _Bins:
             self._edges = [self.shape.edges] * self.groups.size
         else:
             self._edges = [np.unique(np.concatenate([w.edges for w in some])) for some in self.shape]
-        self._starts = list(accumulate((len(edges) + 1 for edges in self._edges), initial=0))
+        self._starts = list(itertools.accumulate((len(edges) + 1 for edges in self._edges), initial=0))
 
     def __len__(self) -> int:
         return self._starts[-1]

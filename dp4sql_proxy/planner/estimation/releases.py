@@ -13,6 +13,8 @@ from dp4sql_proxy.planner.estimation.sums import Statistic, cap_remark, measure
 from dp4sql_proxy.planner.estimation.surveys import centrings
 from dp4sql_proxy.planner.estimation.tallies import totals
 
+# By a moment's order, the share of what is cut that shows as bias. Deviations of both signs offset.
+_DAMAGE = {1: 0.5, 2: 0.8}
 # Noise in a count of this many scales is taken for none at all.
 _STRAY = 6
 
@@ -33,6 +35,8 @@ async def release(
             tuple(centring.term(sample, product) for product in needs.products[sample]),
             True,
             f"the moments of {sample.name}",
+            damage=_DAMAGE[max(map(len, needs.products[sample]))],
+            counts_rows=True,
         )
         for sample, centring in centred.items()
     }

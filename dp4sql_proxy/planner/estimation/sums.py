@@ -23,6 +23,7 @@ T = TypeVar("T")
 # With no bounds to go by, caps are sought between these.
 _SMALLEST_CAP, _LARGEST_CAP = 2.0**-24, 2.0**110
 _MOST_ROWS = 2.0**30  # of one entity
+_SHARING = 4  # a shared row is lost only if all its holders are cut, so noise matters this much more
 _CELLS_ON_THE_LOOP = 2000
 
 
@@ -34,8 +35,9 @@ class Statistic:
     terms: tuple[Term, ...]
     capped: bool
     name: str = field(compare=False)
-    # What an error in each term matters, summed. The more noise matters, the lower the best cap.
-    importance: float = 1.0
+    damage: float = 1.0  # as in `Problem`
+    noise: float = 1.0
+    counts_rows: bool = False
 
     @property
     def whole(self) -> bool:
@@ -55,15 +57,19 @@ class Statistic:
     def problem(self, cells: Cells, groups: int) -> Problem:
         per_row = float(sum(max(-term.low, term.high) for term in self.terms))
         highest = min(min(self.rows.most, _MOST_ROWS) * per_row, _LARGEST_CAP)
+        lowest = 1.0 if self.whole else 0.5 if self.counts_rows else min(highest or 1, 1) * _SMALLEST_CAP
         return Problem(
             self.name,
-            1.0 if self.whole else min(_SMALLEST_CAP, highest * _SMALLEST_CAP) or _SMALLEST_CAP,
+            lowest,
             highest,
             self.whole,
-            groups * self.importance,
+            groups,
             self.rows.per_owner(),
             self.per_cap(cells.columns),
             finite(self.inferred(cells.columns)),
+            self.damage,
+            self.noise * (1 if self.rows.shared is None else _SHARING),
+            self.counts_rows or (self.whole and per_row <= len(self.terms)),
         )
 
 

@@ -24,6 +24,7 @@ from dp4sql_proxy.policy.types import FLOAT8, INT8
 
 # Shares of what is left in the purse: for a look at one value, and for another if the first shows nothing.
 _LOOK, _HARDER_LOOK = Fraction(2, 25), Fraction(1, 4)
+_FAINT, _PLAIN, _STRONG = 2.0, 4.0, 12.0  # evidence: to be used at all, at once, and for a closer look
 _PER_OCTAVE = 2
 _LEAST = 2.0**-24  # values nearer to the origin than this need not be told apart
 
@@ -55,10 +56,10 @@ async def centrings(
     closer = {
         survey: replace(survey, bins=_bins(survey.value, location.centre))
         for survey, location in found.items()
-        if survey.sample in squared and location.clear and location.narrow and location.centre
+        if survey.sample in squared and location.evidence >= _STRONG and location.narrow and location.centre
     }
     again = await _locate(fetch, list(closer.values()), purses)
-    found |= {survey: again[other] for survey, other in closer.items() if again[other].clear}
+    found |= {survey: again[other] for survey, other in closer.items() if again[other].evidence >= _PLAIN}
 
     placed = {(survey.sample, survey.value): _placed(survey.value, at) for survey, at in found.items()}
     return {
@@ -81,7 +82,7 @@ def _bins(value: Quantity, origin: float) -> Magnitudes:
 def _placed(value: Quantity, location: Location) -> tuple[Fraction, Fraction]:
     """The value's centre, and 1 ÷ its spread."""
     centre, spread = location.centre, location.spread
-    if value.bounded and not location.clear:
+    if value.bounded and location.evidence < _FAINT:
         centre, spread = float(value.low + value.high) / 2, float(value.high - value.low) / 2 or 1
     elif location.narrow and not centre:  # all that we see is 0, so the spread is that of what we do not see
         spread = min(float(value.high - value.low), 1) or 1
@@ -99,11 +100,14 @@ async def _locate(
     for rows, some in scans.items():
         for survey, exact in zip(some, await _histograms(fetch, rows, some), strict=True):
             sensitivity = {name: multiple * survey.points for name, multiple in rows.per_owner().items()}
-            for share in (_LOOK,) if survey.value.bounded else (_LOOK, _HARDER_LOOK):
-                purse, name = purses[survey.sample].take(share), f"where {survey.value.name} lies"
-                noisy, scale = purse.release(name, exact, sensitivity, whole=True)
-                found[survey] = Location.of(survey.bins, np.array(noisy, dtype=float), scale)
-                if found[survey].clear:
+            purse, name = purses[survey.sample], f"where {survey.value.name} lies"
+            for share, (bins, counts) in (
+                (_LOOK, (survey.bins, exact)),
+                (_HARDER_LOOK, survey.bins.coarser(exact)),
+            ):
+                noisy, scale = purse.take(share).release(name, counts, sensitivity, whole=True)
+                found[survey] = Location.of(bins, np.array(noisy, dtype=float), scale)
+                if found[survey].evidence >= _PLAIN:
                     break
     return found
 
