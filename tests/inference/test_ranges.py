@@ -118,6 +118,7 @@ RANGES = [
     ("born FROM users WHERE extract(year FROM born) = 1980", days("1980-01-01"), days("1980-12-31")),
     ("extract(year FROM born) FROM users", 1950, 2009),
     ("extract(year FROM placed) FROM orders", 2023, 2025),
+    ("extract(day FROM placed - interval '3 days') FROM orders", 1, 31),
     ("extract(hour FROM logged) FROM orders", 0, 23),
     ("date '2010-01-01' - born FROM users", 1, 21915),
     ("extract(epoch FROM make_interval(days => quantity)) FROM orders", 86400, 864000),

@@ -131,7 +131,7 @@ class Scope:
     def _elapsed_field(self, call: Call) -> Bounds:
         match call:
             case Call("extract" | "date_part", (part, Call("-" | "age" as name, (end, _)) as elapsed)):
-                if times.is_moment(end.type) and self.depth < _MAX_DEPTH:
+                if times.is_moment(end.type) and elapsed.type == INTERVAL and self.depth < _MAX_DEPTH:
                     seconds = replace(self, depth=self.depth + 1).bounds(replace(elapsed, name="-"))
                     if name == "age":
                         seconds = times.on_local_clock(seconds, end.type) & self._sign(elapsed)

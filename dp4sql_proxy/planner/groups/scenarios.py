@@ -23,6 +23,7 @@ from dp4sql_proxy.algebra.ir import (
     Relation,
     Scan,
     Union,
+    Values,
     Window,
 )
 from dp4sql_proxy.algebra.walk import columns_of, defined, in_order, reads, substitute
@@ -192,7 +193,16 @@ def _pad(scenario: Scenario, columns: Iterable[Column]) -> Scenario:
 
 
 def _define(scenario: Scenario, definitions: Mapping[Column, Expr]) -> Scenario:
-    """Lowering has checked that no expression grows too large when its columns are written out."""
-    keys = tuple(substitute(key, definitions) for key in scenario.keys)
-    conditions = all_of(substitute(condition, definitions) for condition in scenario.conditions)
-    return replace(scenario, keys=keys, conditions=tuple(conjuncts(conditions)))
+    """Writes the columns out. Lowering has checked that no expression grows too large by this."""
+    # A constant stays a column, of a one-row table: x / k is NULL where k is 0, but x / 0 is refused.
+    needed = reads(*scenario.keys, *scenario.conditions)
+    fixed = {column: value for column, value in definitions.items() if column in needed and not reads(value)}
+    computed = {column: value for column, value in definitions.items() if column not in fixed}
+    row = Listing(Values(tuple(fixed), (tuple(fixed.values()),)), tuple(fixed), 1)
+    return replace(
+        scenario,
+        keys=tuple(substitute(key, computed) for key in scenario.keys),
+        conditions=tuple(conjuncts(all_of(substitute(c, computed) for c in scenario.conditions))),
+        scope=scenario.scope.defining((column, Scope().bounds(value)) for column, value in fixed.items()),
+        public=(*scenario.public, row) if fixed else scenario.public,
+    )

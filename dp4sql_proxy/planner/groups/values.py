@@ -8,11 +8,14 @@ from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr
 from dp4sql_proxy.algebra.walk import operands, reads
 from dp4sql_proxy.inference.actions import Count
+from dp4sql_proxy.inference.ranges.bounds import Bounds
 from dp4sql_proxy.inference.ranges.scope import Scope
 from dp4sql_proxy.planner.groups import clocks
 from dp4sql_proxy.planner.groups.conditions import listed_values
 from dp4sql_proxy.planner.groups.listing import MAX_GROUPS, Listing, of_range, of_values, product, with_null
 from dp4sql_proxy.planner.groups.scenarios import Scenario
+from dp4sql_proxy.planner.guards import guard
+from dp4sql_proxy.planner.guards.values import BadConstant
 from dp4sql_proxy.policy.types import BOOL, DATE
 
 
@@ -26,13 +29,21 @@ def named(expr: Expr, scenario: Scenario) -> Listing | None:
     if declared is not None:
         values = [constant(value, type) for value in declared]
     elif listed is not None:
-        values = [value for value in listed if not (Scope().bounds(cast(value, type)) & bounds).is_empty]
+        values = [value for value in listed if _can_be(cast(value, type), bounds)]
     elif type == BOOL:
         values = [value for truth, value in enumerate((FALSE, TRUE)) if bounds.holds(truth)]
     else:
         return None
     listing = of_values(type, [*values, Constant(None, type)] if bounds.nullable else values)
     return listing if listed is None else replace(listing, size=min(listing.size, len(listed)))
+
+
+def _can_be(value: Expr, bounds: Bounds) -> bool:
+    try:
+        guard(value)
+    except BadConstant:  # the type cannot hold it
+        return False
+    return not (Scope().bounds(value) & bounds).is_empty
 
 
 def in_range(expr: Expr, scope: Scope) -> Listing | None:
@@ -58,11 +69,13 @@ def _outcomes(expr: Expr, scope: Scope) -> Iterator[tuple[Expr, Scope, Expr]]:
         case Case():
             for condition, result, taken in scope.outcomes(expr):
                 yield result, taken, condition or TRUE
-        case Call("coalesce" | "least" | "greatest", args):
+        case Call("coalesce" | "least" | "greatest" as name, args):
             for arg in args:
                 if (taken := scope.given(not_null(arg))).is_possible:
                     yield arg, taken, not_null(arg)
-            if scope.bounds(expr).nullable:
+                if name == "coalesce":
+                    scope = scope.given(not_null(arg), False)
+            if scope.is_possible and scope.bounds(expr).nullable:
                 yield Constant(None, expr.type), scope, TRUE
 
 
