@@ -4,7 +4,6 @@
 -- refused: 42501          the query reveals individuals, so every route refuses it
 -- inferred: 42501         nothing declared bounds it, so that route alone refuses it
 -- parameters: ["web", 1]  values for $1, $2, ...
--- within: 0.01            a relative tolerance, for quantiles, which are chosen from a grid
 SET TIME ZONE 'UTC';       any number of settings
 SELECT ...;
 """
@@ -39,7 +38,7 @@ def corpus():
 def read_cases(path):
     for block in path.read_text(encoding="utf-8").strip().split("\n\n"):
         title, *lines = block.splitlines()
-        marks = dict(re.findall(r"^-- (refused|inferred|parameters|within): (.*)$", block, re.MULTILINE))
+        marks = dict(re.findall(r"^-- (refused|inferred|parameters): (.*)$", block, re.MULTILINE))
         yield Case(
             f"{path.stem}: {title.removeprefix('-- ')}",
             "\n".join(line for line in lines if not line.startswith(("--", "SET "))),
@@ -47,5 +46,4 @@ def read_cases(path):
             tuple(json.loads(marks.get("parameters", "[]"))),
             marks.get("refused"),
             marks.get("inferred"),
-            float(marks.get("within", TOLERANCE)),
         )

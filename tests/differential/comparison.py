@@ -151,11 +151,14 @@ def _roles(sql, names):
     outputs = selects[0].expressions
     if len(outputs) != len(names) or selects[0].is_star:
         outputs = [exp.column(name) for name in names]
-    grouped = selects[0].args.get("group") is not None
+    group = selects[0].args.get("group")
+    ordinals = [int(key.name) - 1 for key in group.expressions if key.is_int] if group else []
     keys, aggregates = [], []
     for i, output in enumerate(outputs):
-        inherited = not grouped and any(column.name in derived for column in output.find_all(exp.Column))
-        if not output.find(exp.Window):
+        inherited = not group and any(column.name in derived for column in output.find_all(exp.Column))
+        if i in ordinals:
+            keys.append(i)
+        elif not output.find(exp.Window):
             (aggregates if inherited or any(map(_is_aggregate, output.walk())) else keys).append(i)
     return keys, aggregates
 

@@ -188,7 +188,7 @@ class Generator:
             f"sum({number})",
             f"sum({number})",
             f"avg({number})",
-            f"{self._pick('var_pop', 'variance')}({number})",
+            f"{self._pick('var_pop', 'variance')}({self._number(columns, 2)})",
         )
         return call + (f" FILTER (WHERE {self._test(columns, 1)})" if self._chance(0.2) else "")
 

@@ -92,12 +92,15 @@ FULL JOIN (SELECT customer_id, count(*) AS n FROM analytics.events GROUP BY 1) b
 SELECT sum(p.amount), sum(i.quantity), sum(o.total) FROM orders o JOIN payments p ON p.order_id = o.id JOIN order_items i ON i.order_id = o.id;
 
 -- the guests are one group of orders
+-- inferred: 42501
 SELECT count(*), sum(n), max(n) > 0 AS any FROM (SELECT customer_id, count(*) AS n FROM orders GROUP BY 1) t;
 
 -- the guests are one partition of orders
+-- inferred: 42501
 SELECT count(*) FROM (SELECT row_number() OVER (PARTITION BY customer_id ORDER BY placed_at) AS nth FROM orders) t WHERE nth = 1;
 
 -- the guests are one row of a DISTINCT ON
+-- inferred: 42501
 SELECT channel, count(*) FROM (SELECT DISTINCT ON (customer_id) channel FROM orders ORDER BY customer_id, placed_at) t GROUP BY 1;
 
 -- the guests are one distinct value
@@ -107,6 +110,7 @@ SELECT count(*) FROM (SELECT DISTINCT customer_id FROM orders) t;
 SELECT CASE WHEN n = 1 THEN 'once' WHEN n < 50 THEN 'again' ELSE 'crowd' END AS kind, count(*) FROM (SELECT count(*) AS n FROM orders GROUP BY customer_id) t GROUP BY 1;
 
 -- the spending of everybody with over a thousand, guests too
+-- inferred: 42501
 SELECT sum(spent) FROM (SELECT sum(total) AS spent FROM orders GROUP BY customer_id) t WHERE spent > 1000;
 
 -- a union of different types

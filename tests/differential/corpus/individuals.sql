@@ -39,7 +39,7 @@ SELECT string_agg(email, ',') FROM customers;
 SELECT channel, array_agg(total) FROM orders GROUP BY channel;
 
 -- private rows as JSON
--- refused: 42501
+-- refused: 0A000
 SELECT json_agg(o) FROM orders o;
 
 -- the last address in the alphabet
