@@ -7,17 +7,17 @@ from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.release.answer import TextRow
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.interrupt import Interrupt
-from dp4sql_proxy.server.link import Link, Reply
+from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.probe import Probe
 from dp4sql_proxy.server.settings import has_standard_output, statement_timeout
 from dp4sql_proxy.server.substitute import TEXT_ARRAY_OID, Substitute
 from dp4sql_proxy.wire import backend
-from dp4sql_proxy.wire.framing import INT16, frame
+from dp4sql_proxy.wire.framing import INT16, UINT32, frame
 from dp4sql_proxy.wire.frontend import BINARY
 from dp4sql_proxy.wire.values import data_rows
 
 _BINARY_COPY_HEADER_BYTES = 19
-_BINARY_COPY_TRAILER = INT16.pack(-1)
+_BINARY_COPY_TRAILER = frame(b"d", INT16.pack(-1))
 
 
 def prepare_substitute(link: Link, substitute: Substitute, head: str = "") -> tuple[bytes, ...]:
@@ -64,33 +64,36 @@ class Delivery:
 
     async def copy(self, feed: Feed, tail: str) -> None:
         """The mirror copies each chunk in turn. The client gets one header and one trailer for them all."""
-        link, client = self._link, self._link.client
+        client = self._link.client
         self._interrupt.limit(statement_timeout(await self._probe.settings()))
-        sent, binary = 0, False
-        while (rows := await self._take(feed, None)) or not sent:
-            reply = link.run(copy_statement(link, feed.shape.holding(rows), tail))
-            await link.check()
-            response = reply.find(b"H") or b""
-            binary = response[5] == BINARY
-            if not sent:
-                client.send(response)
-            client.send(b"".join(_copied(reply, len(rows), binary, with_header=not sent)))
+        response, of_no_rows = await self._copy(feed.shape.holding(), tail)
+        binary = response[5] == BINARY
+        client.send(response)
+        sent = 0
+        while rows := await self._take(feed, None):
+            _, data = await self._copy(feed.shape.holding(rows), tail)
+            if sent:
+                data = _without_binary_header(data) if binary else data.removeprefix(of_no_rows)
+            client.send(data.removesuffix(_BINARY_COPY_TRAILER) if binary else data)
             await client.flush()
-            if not rows:
-                break
             sent += len(rows)
-        if binary and sent:
-            client.send(frame(b"d", _BINARY_COPY_TRAILER))
+        if not sent:
+            client.send(of_no_rows)
+        elif binary:
+            client.send(_BINARY_COPY_TRAILER)
         client.send(backend.COPY_DONE + backend.command_complete(f"COPY {sent}"))
+
+    async def _copy(self, substitute: Substitute, tail: str) -> tuple[bytes, bytes]:
+        """The mirror's CopyOutResponse, and its CopyData messages."""
+        reply = self._link.run(copy_statement(self._link, substitute, tail))
+        await self._link.check()
+        return reply.find(b"H") or b"", b"".join(part for part in reply.kept if part.startswith(b"d"))
 
     async def _take(self, feed: Feed, count: int | None) -> Sequence[TextRow]:
         return await self._interrupt.run(partial(feed.take, count))
 
 
-def _copied(reply: Reply, rows: int, binary: bool, with_header: bool) -> list[bytes]:
-    """COPY sends a message for each row. A text header has its own, and a binary one shares the first."""
-    messages = [message for message in reply.kept if message.startswith(b"d")]
-    if not binary or not rows:
-        return messages if with_header else messages[-rows:]
-    first = messages[0][5:]
-    return [frame(b"d", first if with_header else first[_BINARY_COPY_HEADER_BYTES:]), *messages[1:-1]]
+def _without_binary_header(messages: bytes) -> bytes:
+    """The header shares a message with the first row."""
+    end = 1 + UINT32.unpack_from(messages, 1)[0]
+    return frame(b"d", messages[5 + _BINARY_COPY_HEADER_BYTES : end]) + messages[end:]

@@ -60,8 +60,9 @@ from dp4sql_proxy.wire.frontend import (
 
 log = logging.getLogger(__name__)
 
-_SHORT_QUERY_BYTES = 8 * limits.KIB
-_read_short_batch = lru_cache(maxsize=1024)(read_batch)
+_SHORT_QUERY_BYTES = 4 * limits.KIB  # a longer one is read on a thread, so that it stalls nobody
+_REMEMBERED_STATEMENTS = 8
+_read_and_remember = lru_cache(maxsize=512)(read_batch)
 
 
 class Conversation:
@@ -79,7 +80,7 @@ class Conversation:
     async def read(self, sql: bytes) -> tuple[Statement, ...]:
         if len(sql) > limits.QUERY_BYTES:
             raise LimitExceeded(
-                f"the query exceeds the limit of {limits.QUERY_BYTES} bytes", "Pass long lists as parameters."
+                f"the query exceeds the limit of {limits.QUERY_BYTES} bytes", "Pass long lists as arrays."
             )
         try:
             text = sql.decode(self.link.codec)
@@ -87,9 +88,10 @@ class Conversation:
             raise InvalidBytes(
                 f"invalid byte sequence for the client's encoding: 0x{sql[error.start]:02x}"
             ) from None
-        if len(sql) <= _SHORT_QUERY_BYTES:
-            return _read_short_batch(text, self.link.standard_strings)
-        return await asyncio.to_thread(read_batch, text, self.link.standard_strings)
+        if len(sql) > _SHORT_QUERY_BYTES:
+            return await asyncio.to_thread(read_batch, text, self.link.standard_strings)
+        read = _read_and_remember if text.count(";") <= _REMEMBERED_STATEMENTS else read_batch
+        return read(text, self.link.standard_strings)
 
     def parse(self, parse: Parse, statement: Statement, hide: bytes = b"", shift: int = 0) -> None:
         if isinstance(statement.kind, Refused) and not statement.kind.harmless:
@@ -185,6 +187,9 @@ class Conversation:
         except Exception:
             log.exception("internal error", extra={"analyst": self._analyst.name})
             refusal = InternalError()
+        self.refuse(refusal)
+
+    def refuse(self, refusal: Refusal) -> None:
         self._service.metrics.refusals.labels(refusal.sqlstate).inc()
         self.link.refuse(refusal)
 

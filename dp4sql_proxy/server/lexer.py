@@ -8,6 +8,9 @@ import string
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
+from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.server import limits
+
 Kind = Literal["word", "name", "escaped_name", "string", "parameter", "number", "symbol"]
 
 
@@ -77,7 +80,11 @@ def split(sql: str, standard_strings: bool = True) -> Iterator[list[Token]]:
     """The tokens of each statement that is not empty."""
     tokens: list[Token] = []
     depth = 0
-    for token in tokenize(sql, standard_strings):
+    for count, token in enumerate(tokenize(sql, standard_strings)):
+        if count == limits.QUERY_TOKENS:
+            raise LimitExceeded(
+                f"the query exceeds the limit of {count} tokens", "Pass long lists as arrays."
+            )
         key = token.key
         if key == ";" and depth <= 0:
             if tokens:

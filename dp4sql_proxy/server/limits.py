@@ -7,9 +7,10 @@ ANALYST_CONNECTIONS = 250
 PENDING_LOGINS = 1000
 
 LOGIN_MESSAGE_BYTES = 10_000
-MESSAGE_BYTES = 16 * MIB
+MESSAGE_BYTES = 4 * MIB
 QUERY_BYTES = 1 * MIB
-ROW_BYTES = 64 * MIB  # of a row that passes through the mirror
+QUERY_TOKENS = 250_000
+ROW_BYTES = 16 * MIB  # of a row that passes through the mirror
 
 # For each connection.
 PREPARED_STATEMENTS = 5000

@@ -219,12 +219,12 @@ class Link:
             if kind == b"E":
                 self._fail(reply, message)
                 continue
+            if kind == b"d" or (kind == b"D" and kind not in reply.hide):
+                message += framer.run(kind)
             if kind == b"S":
                 self._note_setting(message)
             elif kind in reply.hide:
                 reply.kept.append(message)
-            elif kind in b"Dd":
-                self.client.send(message + framer.run(kind))
             else:
                 self.client.send(reply.swap if reply.swap and reply.swap.startswith(kind) else message)
             if kind in _LAST_REPLIES[reply.request]:

@@ -72,7 +72,7 @@ class Probe:
         keys = [(column.type_oid, column.type_modifier, settings["search_path"]) for column in columns]
         if not all(key in self._type_names for key in keys):
             reply = self._link.run(
-                _NAME_TYPES, [array_literal(str(k[n]) for k in keys).encode() for n in (0, 1)]
+                _NAME_TYPES, [array_literal([str(key[n]) for key in keys]).encode() for n in (0, 1)]
             )
             await self._link.check()
             if len(self._type_names) > _REMEMBERED_TYPES:

@@ -1,6 +1,7 @@
 """Listens for analysts, and looks after reloading and shutting down."""
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import resource
@@ -84,6 +85,8 @@ class Server:
 
     async def run_until_signalled(self, load: Callable[[], Awaitable[Policy]]) -> None:
         """Returns on SIGTERM or SIGINT. On SIGHUP, reloads the certificate and what `load` gives."""
+        # What was loaded at the start lasts for ever, and scanning it slows every large result.
+        gc.freeze()
         loop = asyncio.get_running_loop()
         received: asyncio.Queue[signal.Signals] = asyncio.Queue()
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):

@@ -7,20 +7,19 @@ import time
 from collections import Counter
 from contextlib import suppress
 
-from dp4sql_proxy.errors import Refusal, Unsupported
+from dp4sql_proxy.errors import LimitExceeded, Refusal
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
+from dp4sql_proxy.server.dispatch import dispatch, reject
 from dp4sql_proxy.server.extended import Conversation
 from dp4sql_proxy.server.faults import Disconnected, Fatal, InternalError
 from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.login import Gate, Visitor
 from dp4sql_proxy.server.service import POLICY_CHANGED, Service
-from dp4sql_proxy.server.simple import run_query
-from dp4sql_proxy.server.statements import Plain, Statement
 from dp4sql_proxy.server.takeover import Analyst
-from dp4sql_proxy.wire import backend, frontend
+from dp4sql_proxy.wire import backend
 from dp4sql_proxy.wire.framing import MessageTooLong, ProtocolError, frame
-from dp4sql_proxy.wire.frontend import Bind, CancelRequest, Close, Describe, Execute, Parse, SimpleQuery
+from dp4sql_proxy.wire.frontend import CancelRequest
 
 log = logging.getLogger(__name__)
 
@@ -167,61 +166,31 @@ class Session:
         return conversation
 
     async def _converse(self, conversation: Conversation) -> None:
-        client, link = self._client, conversation.link
-        while True:
-            if self._retiring and not self._in_request:
-                raise self._retiring
-            message = client.framer.message()
-            if message is None:
-                await link.settle()
-                await client.flush()
-                self._idle_since = time.monotonic()
-                message = await client.receive()
-                self._idle_since = None
-            self._in_request = True
-            match message[:1]:
-                case b"X":
+        link = conversation.link
+        while not (self._retiring and not self._in_request):
+            try:
+                message = self._client.framer.message() or await self._wait_for_message(link)
+            except MessageTooLong as error:
+                kind = self._client.framer.skip()
+                await reject(conversation, kind, LimitExceeded(str(error)))
+            else:
+                kind, self._in_request = message[:1], True
+                if kind == b"X":
                     return
-                case b"S":
-                    await conversation.sync()
-                    await conversation.ready()
-                case b"H":
-                    await link.settle()
-                    await client.flush()
-                case b"d" | b"c" | b"f":
-                    pass  # PostgreSQL ignores these outside COPY FROM
-                case b"F":
-                    if not link.failed:
-                        link.refuse(Unsupported("the function call message is not supported", "Use SELECT."))
-                        await conversation.sync()
-                        await conversation.ready()
-                case _:
-                    request = frontend.decode_request(message)
-                    if not link.failed:
-                        await self._handle(conversation, request)
-            self._in_request = link.failed or message[:1] not in b"SQF"
+                await dispatch(conversation, message)
+            self._in_request = link.failed or kind not in b"SQF"
             if link.mirror.full:
                 await link.settle()
+        raise self._retiring
 
-    async def _handle(self, conversation: Conversation, request: frontend.Request) -> None:
-        if isinstance(request, SimpleQuery):
-            await run_query(conversation, request)
-            return
-        with conversation.refusals():
-            match request:
-                case Parse():
-                    statements = await conversation.read(request.sql)
-                    # The mirror rejects more than one.
-                    one = statements[0] if len(statements) == 1 else Statement("", 0, Plain())
-                    conversation.parse(request, one)
-                case Bind():
-                    await conversation.bind(request)
-                case Describe():
-                    conversation.describe(request)
-                case Execute():
-                    await conversation.execute(request)
-                case Close():
-                    conversation.close(request)
+    async def _wait_for_message(self, link: Link) -> bytes:
+        await link.settle()
+        await self._client.flush()
+        self._idle_since = time.monotonic()
+        try:
+            return await self._client.receive()
+        finally:
+            self._idle_since = None
 
     def _say_farewell(self, cause: BaseException | None) -> None:
         about = {"analyst": self.visitor.name if self.visitor else None, "client": self._client.peer}

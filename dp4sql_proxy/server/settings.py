@@ -26,6 +26,9 @@ _NUMBER = re.compile(r"\+?([0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40})(e[-+]?[0-9]{
 _BOOLEANS = dict.fromkeys(("on", "true", "yes", "1"), True) | dict.fromkeys(
     ("off", "false", "no", "0"), False
 )
+# Sets of dates allow for any real zone, but PostgreSQL also accepts made-up ones such as UTC+100.
+_MAX_ZONE_HOURS = 14
+_ZONE_HOURS = re.compile(r"<[^>]*>|,.*|:[0-9]+|([0-9]+)")  # not a name, a summer-time rule or minutes
 _SECONDS = {"": 0.001, "ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
@@ -39,6 +42,8 @@ def validate(values: Values, rules: QueryRules) -> Settings:
         raise _invalid("dp4sql.route", route, "auto, inferred or capped")
     if replay not in _BOOLEANS:
         raise _invalid("dp4sql.replay", replay, "on or off")
+    if any(int(hours) > _MAX_ZONE_HOURS for hours in _ZONE_HOURS.findall(values["TimeZone"]) if hours):
+        raise _invalid("TimeZone", values["TimeZone"], f"less than {_MAX_ZONE_HOURS + 1} hours from UTC")
     return Settings(amount, cast(RouteSetting, route), _BOOLEANS[replay], values["TimeZone"])
 
 

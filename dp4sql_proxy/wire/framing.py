@@ -28,12 +28,20 @@ class Framer:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self._buffer = bytearray()
+        self._to_skip = 0
 
     def __len__(self) -> int:
         return len(self._buffer)
 
     def feed(self, data: bytes) -> None:
-        self._buffer += data
+        self._buffer += data[self._to_skip :]
+        self._to_skip = max(self._to_skip - len(data), 0)
+
+    def skip(self) -> bytes:
+        """Discards the message that was too long, as it arrives. Returns its type."""
+        kind, length = _HEADER.unpack_from(self._buffer)
+        self._to_skip = length + 1 - len(self._cut(length + 1))
+        return bytes(kind)
 
     def message(self) -> bytes | None:
         """The next message with its type byte and length, or None until it is complete."""

@@ -1,7 +1,8 @@
 """Text on the wire: client encodings, rows and arrays."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
+from typing import cast
 
 import numpy as np
 
@@ -35,7 +36,12 @@ def codec_of(encoding: str) -> str:
     return _CODECS.get(encoding, "ascii")
 
 
-def array_literal(cells: Iterable[str | None]) -> str:
+def array_literal(cells: Sequence[str | None]) -> str:
+    if cells and None not in cells:
+        # Most columns need no escapes, and then one join does it all.
+        joined = '","'.join(cast(Sequence[str], cells))
+        if "\\" not in joined and joined.count('"') == 2 * (len(cells) - 1):
+            return '{"' + joined + '"}'
     quoted = (
         "NULL" if cell is None else '"' + cell.replace("\\", "\\\\").replace('"', '\\"') + '"'
         for cell in cells

@@ -77,6 +77,13 @@ def test_a_setting_out_of_range_is_refused_with_its_range(connection, name, valu
     assert allowed in str(error)
 
 
+def test_a_time_zone_must_be_as_near_to_utc_as_a_real_one(connection):
+    for zone in ("'Etc/GMT-14'", "5.75", "'CET-1CEST,M3.5.0/23,J300'"):
+        assert connection.execute(f"SET TIME ZONE {zone}; {COUNT}")
+    for zone in ("100", "'UTC+100'", "'AAA0BBB-99,J1,J2'"):
+        assert refusal(connection, f"SET TIME ZONE {zone}; {COUNT}").sqlstate == "22023"
+
+
 def test_a_misspelt_setting_is_not_silently_accepted(connection):
     assert refusal(connection, "SET dp4sql.epsilom = 1").sqlstate == "42704"
 
@@ -109,7 +116,7 @@ def test_the_budget_view_shows_the_ledger_and_the_analysts_own_allowance(town):
         (ROWS, "42501"),
         ("TABLE person", "42501"),
         (f"(({ROWS}))", "42501"),
-        (f"VALUES (({ROWS} LIMIT 1))", "42501"),
+        (f"VALUES (({ROWS} LIMIT 1))", "0A000"),
         (f"SELECT 1; {ROWS}", "42501"),
         (f"BEGIN; DECLARE c CURSOR FOR {ROWS}; FETCH ALL c", "42501"),
         (f"DECLARE c CURSOR WITH HOLD FOR {ROWS}", "42501"),

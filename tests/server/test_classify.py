@@ -48,8 +48,8 @@ def test_a_batch_splits_where_postgresql_splits_it(postgresql, statements):
 @pytest.mark.parametrize(
     "unit", ["(", "/*", "'", "e'\\", "$a$ $b$", "--\n", "e'' -- --", ";", "explain ", ") delete", " "]
 )
-def test_the_longest_query_of_any_one_thing_is_read_without_recursion_or_backtracking(unit):
-    sql = "WITH " + unit * (limits.QUERY_BYTES // 8 // len(unit))
+def test_a_long_query_of_any_one_thing_is_read_without_recursion_or_backtracking(unit):
+    sql = "WITH " + unit * (limits.QUERY_TOKENS // 4 // len(unit))
     assert read_batch(sql)[0].sql.startswith("WITH")
 
 

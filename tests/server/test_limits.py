@@ -30,16 +30,21 @@ def is_running(pid):
 def test_a_query_past_the_size_limit_is_refused_and_one_at_it_is_answered(connection):
     padding = limits.QUERY_BYTES - len(COUNT)
     assert connection.execute(COUNT + " " * padding).fetchone() == (600,)
-    for parameters in (None, [1]):
-        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=str(limits.QUERY_BYTES)):
-            connection.execute("SELECT %s" + " " * 10 * padding, parameters)
+    for limit, sql, parameters in [
+        (limits.QUERY_BYTES, COUNT + " " * (padding + 1), None),
+        (limits.QUERY_TOKENS, "(" * (limits.QUERY_TOKENS + 1), None),
+        (limits.MESSAGE_BYTES, COUNT + " " * 10 * limits.MESSAGE_BYTES, None),
+        (limits.MESSAGE_BYTES, "SELECT %s", ["x" * limits.MESSAGE_BYTES]),
+    ]:
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=str(limit)):
+            connection.execute(sql, parameters)
     assert connection.execute(COUNT).fetchone() == (600,)
 
 
 @pytest.mark.parametrize(
     ("message", "sqlstate"),
     [
-        (b"Q" + UINT32.pack(10 * limits.MESSAGE_BYTES), "54000"),
+        (b"Q" + UINT32.pack(3), "08P01"),
         (frame(b"?"), "08P01"),
         (frame(b"B", b"\0\0\xff\xff"), "08P01"),
     ],

@@ -1,10 +1,13 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from psycopg import postgres
+from psycopg.adapt import Transformer
+from psycopg.pq import Format
 
 from dp4sql_proxy.wire import backend, frontend
 from dp4sql_proxy.wire.framing import UINT32, Framer, MessageTooLong, ProtocolError, frame
-from dp4sql_proxy.wire.values import data_rows
+from dp4sql_proxy.wire.values import array_literal, data_rows
 
 seeded = settings(derandomize=True, deadline=None)
 names = st.binary(max_size=5).map(lambda name: name.replace(b"\0", b""))
@@ -43,6 +46,23 @@ def test_a_length_is_refused_before_its_body_arrives():
     framer.feed(b"Q" + UINT32.pack(101))
     with pytest.raises(MessageTooLong):
         framer.message()
+
+
+def test_a_message_that_is_too_long_can_be_skipped_without_being_kept():
+    framer, data = Framer(100), frame(b"Q", bytes(200)) + frame(b"S")
+    framer.feed(data[:50])
+    assert framer.skip() == b"Q"
+    framer.feed(data[50:150])
+    assert len(framer) == 0
+    framer.feed(data[150:])
+    assert framer.message() == frame(b"S")
+
+
+@seeded
+@given(st.lists(st.none() | st.sampled_from(["", "a", "NULL", '"', '","', "\\", "{,}", " "]), max_size=3))
+def test_a_driver_reads_an_array_back(cells):
+    loader = Transformer().get_loader(postgres.types["text"].array_oid, Format.TEXT)
+    assert loader.load(array_literal(cells).encode()) == cells
 
 
 def test_a_run_stops_at_another_type_and_at_an_incomplete_message():
