@@ -8,6 +8,7 @@ import yaml
 
 from benchmarks.tpch.load import load
 from tests.differential.comparison import HUGE_EPSILON, Mismatch, Truth, run
+from tests.support.elsewhere import COPIES, chosen_engines, refused_on
 from tests.support.postgres import create_database
 from tests.support.proxy import Proxy
 
@@ -18,11 +19,11 @@ ROUTES = ("auto", "inferred")
 
 @contextmanager
 def _postgres(database, policy):
-    yield database.url, policy
+    yield database, database.url, policy
 
 
-# Each copies a PostgreSQL database to its engine, and yields the `--db` and the policy for that copy.
-ENGINES = {"postgres": _postgres}
+# Each copies a PostgreSQL database to its engine, and yields the true database, the `--db` and the policy.
+ENGINES = {"postgres": _postgres} | {name: COPIES[name] for name in chosen_engines()}
 
 
 def create_shop():
@@ -39,7 +40,7 @@ def create_tpch(scale):
 
 def unrationed(policy_file, delta=0.5):
     """A policy's text, with budgets and limits that let a huge ε drown the noise."""
-    policy = yaml.safe_load(policy_file.read_text())
+    policy = yaml.safe_load(policy_file.read_text(encoding="utf-8"))
     for protection in policy["protect"].values():
         protection["budget"] = {"epsilon": 10**24, "delta": delta}
         protection.pop("max_query_epsilon", None)
@@ -49,12 +50,13 @@ def unrationed(policy_file, delta=0.5):
 
 class Pair:
     def __init__(self, database, policy, engine="postgres"):
-        self.database = database
+        self._lacking = refused_on(engine)
         self._truths = {}
         with ExitStack() as stack:
-            self.proxy = stack.enter_context(Proxy(*stack.enter_context(ENGINES[engine](database, policy))))
+            self.database, url, policy = stack.enter_context(ENGINES[engine](database, policy))
+            self.proxy = stack.enter_context(Proxy(url, policy))
             self.direct = stack.enter_context(
-                database.connect(options="-c TimeZone=UTC -c statement_timeout=20s")
+                self.database.connect(options="-c TimeZone=UTC -c statement_timeout=20s")
             )
             self._cleanup = stack.pop_all()
         self._proxied = None
@@ -72,6 +74,8 @@ class Pair:
         try:
             answer = self.ask(case, route)
         except psycopg.Error as error:
+            if error.sqlstate == "0A000" and case.title in self._lacking:
+                return
             if not error.sqlstate or error.sqlstate != case.refusal(route):
                 raise Mismatch(f"{error.sqlstate} {error.diag.message_primary or error}") from None
             if error.sqlstate == "42501" and not error.diag.message_hint:

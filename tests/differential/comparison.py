@@ -49,6 +49,7 @@ class Truth:
     def __init__(self, connection, case):
         self._case = case
         self.result = run(connection, case.sql, case.parameters)
+        self._has_sum = sqlglot.parse_one(case.sql, "postgres").find(exp.Sum) is not None
         self._keys, self._aggregates = _roles(case.sql, self.result.names)
         self._candidates, self._places = _ranking(connection, case, self.result)
 
@@ -85,7 +86,7 @@ class Truth:
 
     def _close(self, true, value):
         if true is None:
-            return value is None or (_is_zero(value) and "sum(" in self._case.sql.lower())
+            return value is None or (_is_zero(value) and self._has_sum)
         if isinstance(true, timedelta) and value is not None:
             true, value = true.total_seconds(), value.total_seconds()
         if isinstance(true, float | Decimal) and value is not None:

@@ -1,10 +1,35 @@
+from pathlib import Path
+
 import pytest
 
-from tests.differential.backends import ROUTES
-from tests.differential.cases import corpus
+from tests.differential.backends import ROUTES, Pair, unrationed
+from tests.differential.cases import corpus, read_cases
+from tests.support.postgres import create_database
+
+CLINIC = Path(__file__).with_name("clinic")
+
+
+@pytest.fixture(scope="module")
+def clinic():
+    """On PostgreSQL alone, whose types and partitions it is about."""
+    database = create_database((CLINIC / "schema.sql").read_text(encoding="utf-8"))
+    with Pair(database, unrationed(CLINIC / "policy.yaml")) as pair:
+        yield pair
 
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("case", corpus(), ids=lambda case: case.title)
 def test_equals_postgres_or_is_refused(shop, case, route):
-    shop.check(case, route)
+    check(shop, case, route)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("case", list(read_cases(CLINIC / "queries.sql")), ids=lambda case: case.title)
+def test_odd_keys_and_types_equal_postgres_too(clinic, case, route):
+    check(clinic, case, route)
+
+
+def check(pair, case, route):
+    pair.check(case, route)
+    if case.unsupported:
+        pytest.xfail(f"refused with {case.unsupported}, though it reveals nobody")

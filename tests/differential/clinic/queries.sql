@@ -8,6 +8,7 @@ SELECT sex, avg("weight (kg)"), avg("weight (kg)" / "größe" ^ 2) AS bmi FROM "
 SELECT sum("weight (kg)"), max("größe"), min("weight (kg)") FROM "user";
 
 -- citext compares without case
+-- unsupported: 0A000
 SELECT count(*) FROM "user" WHERE insurer = 'ACME';
 
 -- citext as the group
