@@ -1,4 +1,4 @@
-"""Where the oracle's databases live. Another engine needs a class with these three methods, listed below."""
+"""Where the oracle's databases live. Another engine needs a class like this one, listed in BACKINGS."""
 
 import os
 
@@ -14,17 +14,16 @@ class PostgresBacking:
         self._writer = database.connect(
             options="-c session_replication_role=replica -c synchronous_commit=off"
         )
-        self._engine = await engines.connect(database.url)
-        return await self._engine.introspect()
+        self.engine = await engines.connect(database.url)
+        return await self.engine.introspect()
 
-    async def holding(self, world, database):
-        """An engine in which the world's tables hold these rows, stored in this order."""
+    async def hold(self, world, database):
+        """Afterwards `engine` finds these rows in the world's tables, stored in this order."""
         self._writer.execute(world.fill(database))
-        return self._engine
 
     async def close(self):
         self._writer.close()
-        await self._engine.close()
+        await self.engine.close()
 
 
 BACKINGS = {"postgres": PostgresBacking}

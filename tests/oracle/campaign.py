@@ -7,12 +7,12 @@ from itertools import islice
 
 from tests.oracle.databases import draw_neighbourhood, has_neighbours
 from tests.oracle.oracle import Oracle
-from tests.oracle.queries import draw_statement
+from tests.oracle.queries import draw_statements
 from tests.oracle.schemas import draw_world
 
 WORLDS_PER_MIRROR = 40
-STATEMENTS = 16  # for each world
-DATABASES = 2  # for each world
+STATEMENTS = 10  # draws of one or two, for each world
+DATABASES = 3  # for each world
 NEIGHBOURS = 3  # for each database
 
 
@@ -68,11 +68,11 @@ def _examine(trial, world, seed, tally):
         tally.faults.setdefault((seed, statement.sql), fault)
 
     rng, questions = random.Random(seed), []
-    for _ in range(STATEMENTS):
-        statement = draw_statement(rng, world)
+    statements = [statement for _ in range(STATEMENTS) for statement in draw_statements(rng, world)]
+    for statement in statements:
         routes = ("inferred", "capped", "auto") if rng.random() < 0.25 else ("inferred", "capped")
         try:
-            answered = trial.questions(statement, rng.choice([1, 1, 1000]), routes)
+            answered = trial.questions(statement, rng.choice([1, 20, 1000]), routes)
         except Exception as error:
             error.add_note(statement.sql)
             note(statement, error)
@@ -80,7 +80,7 @@ def _examine(trial, world, seed, tally):
         questions += answered
         tally.refused += not answered
     tally.worlds += 1
-    tally.statements += STATEMENTS
+    tally.statements += len(statements)
     for turn in range(DATABASES):
         for case in trial.cases(questions, *draw_neighbourhood(rng, world, NEIGHBOURS), seed=turn):
             tally.add(case)

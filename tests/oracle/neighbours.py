@@ -83,7 +83,9 @@ def has_same_owner(world, table, row, database):
     for protection in world.protections if table.same_owner else ():
         everyone = owners(world, protection, database)
         reached = [_reached(everyone, database, reference, row) for reference in table.same_owner]
-        if all(reached) and any(other != reached[0] for other in reached):
+        # The weakest reading: it says nothing of a path that ends in NULL, at a guest or at two entities.
+        ends = {entity for found in reached if len(found) == 1 for entity in found}
+        if sum(name == protection.entity for name, _ in ends) > 1:
             return False
     return True
 

@@ -5,7 +5,7 @@ import random
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from unittest.mock import patch
+from unittest.mock import AsyncMock, patch
 
 from dp4sql_proxy.algebra.query import Query, Settings
 from dp4sql_proxy.engines.base import SqlError
@@ -13,6 +13,7 @@ from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
 from dp4sql_proxy.mechanisms import caps, noise
 from dp4sql_proxy.mirror.mirror import Mirror
 from dp4sql_proxy.policy.load import parse_policy
+from dp4sql_proxy.release import pacing
 from dp4sql_proxy.release.answer import Stream
 from dp4sql_proxy.release.releaser import Releaser
 from tests.oracle.backing import chosen_backing
@@ -37,6 +38,10 @@ class Case:
     question: Question
     used: Fraction = Fraction(0)  # the largest share of a claimed sensitivity that the pair reached
     fault: Exception | None = None
+
+    def check(self):
+        if self.fault:
+            raise self.fault
 
 
 class Oracle:
@@ -73,7 +78,7 @@ class Oracle:
 class Trial:
     def __init__(self, oracle, world):
         self._oracle, self._world, self._policy = oracle, world, oracle.policy(world)
-        self._scribe = Scribe()
+        self._scribe, self.dialect = Scribe(), oracle.backing.engine.dialect
         self._releaser = Releaser(self._policy, self, self._scribe)
 
     def questions(self, statement, epsilon=1, routes=ROUTES):
@@ -87,6 +92,7 @@ class Trial:
         with (
             patch.object(noise, "perturb", self._scribe.perturb),
             patch.object(caps, "best_cap", self._scribe.best_cap),
+            patch.object(pacing, "asyncio", AsyncMock()),  # the delays that mask timing
         ):
             return self._oracle.run(self._cases(questions, database, neighbours, seed))
 
@@ -137,7 +143,8 @@ class Trial:
 
     async def _transcripts(self, questions, database, seed, leaders):
         """For each question, its transcript or an error that should not have happened."""
-        engine = await self._oracle.backing.holding(self._world, database)
+        await self._oracle.backing.hold(self._world, database)
+        engine = self._oracle.backing.engine
         transcripts, self._snapshot = [], None
         async with AsyncExitStack() as stack:
             for question, leader in zip(questions, leaders, strict=True):

@@ -32,15 +32,17 @@ class Statement:
     operators: frozenset = frozenset()
 
 
-def draw_statement(rng, world):
-    writer = _Writer(rng, world)
+def draw_statements(rng, world):
+    """One statement of any shape, or a few histograms of one relation that is built along the keys."""
+    writer = _Writer(rng, world, along_keys=rng.random() < 0.4)
     shapes = [writer.aggregation] * 14 + [writer.listing] * 3 + [writer.two_releases, writer.distinct_values]
-    return Statement(rng.choice(shapes)(), frozenset(writer.operators))
+    texts = writer.histograms() if writer.along_keys else [rng.choice(shapes)()]
+    return [Statement(text, frozenset(writer.operators)) for text in texts]
 
 
 class _Writer:
-    def __init__(self, rng, world):
-        self.rng, self.world = rng, world
+    def __init__(self, rng, world, along_keys):
+        self.rng, self.world, self.along_keys = rng, world, along_keys
         self.operators = set()
         self.aliases = (f"r{n}" for n in itertools.count(1))
 
@@ -66,6 +68,14 @@ class _Writer:
         )
         having = self.pick({"HAVING": " HAVING count(*) > 1"}) if self.chance(0.05) else ""
         return rows.select(f"{keys}, {calls}", f" GROUP BY {grouping.format(keys)}{having}")
+
+    def histograms(self):
+        """The rules are at their tightest along keys, and a histogram shows every row that changes."""
+        self.operators |= {"GROUP BY", "count(*)"}
+        rows = self.rows(self.rng.choice([1, 2, 2, 3, 3]))
+        values = [field for field in rows.fields if not field.family] or rows.fields
+        keys = [_sql(self.some(values, 3)), _sql(self.some(rows.fields, 1))]
+        return [rows.select(f"{key}, count(*)", f" GROUP BY {key}") for key in keys]
 
     def listing(self):
         rows = self.rows(self.rng.choice([0, 1, 1, 2]))
@@ -126,7 +136,9 @@ class _Writer:
         return self.filter(rows) if self.chance(0.2) else rows
 
     def table(self):
-        table = self.rng.choice([table for table in self.world.tables if table.exposed])
+        exposed = [table for table in self.world.tables if table.exposed]
+        private = [table for table in exposed if not self.world.is_public(table.name)]
+        table = self.rng.choice(exposed + private * 2)
         alias = next(self.aliases)
         fields = {
             c.name: Field(
@@ -278,8 +290,8 @@ class _Writer:
 
     def partner(self, rows):
         """Another relation, most often one that shares a key with this one."""
-        for _ in range(4):
-            other = self.rows(1 if self.chance(0.3) else 0)
+        for _ in range(6):
+            other = self.rows(1 if self.chance(0.5 if self.along_keys else 0.3) else 0)
             if self.matching_keys(rows, other):
                 break
         return other
@@ -292,7 +304,7 @@ class _Writer:
 
     def matching_fields(self, left, right):
         on_keys = self.matching_keys(left, right)
-        if on_keys and self.chance(0.85):
+        if on_keys and (self.along_keys or self.chance(0.8)):
             pairs = self.rng.choice(on_keys)
             return pairs if self.chance(0.85) else pairs[:1]
         self.operators.add("join off the keys")
@@ -376,7 +388,7 @@ class _Writer:
         return f" ORDER BY {self.rng.choice(rows.fields).sql}{self.rng.choice(['', ' DESC'])}"
 
     def grouping(self, rows):
-        key = self.some_key(rows) if self.chance(0.75) else ()
+        key = self.some_key(rows) if self.along_keys or self.chance(0.7) else ()
         return list(dict.fromkeys([*key, *self.some(rows.fields, 0 if key and self.chance(0.7) else 1)]))
 
     def some_key(self, rows, among=None):

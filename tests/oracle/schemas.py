@@ -163,8 +163,10 @@ def _add_ordinary_reference(rng, world):
         return
     if parent.primary_key != ("id",) or world.tables.index(parent) > world.tables.index(table):
         return
-    if any(p.labels.get(parent.name) == DEL != p.labels.get(table.name) for p in world.protections):
-        return
+    for protection in world.protections:
+        label = protection.labels.get(parent.name, PUB)
+        if (label == DEL or "id" in replaced_by(label)) and protection.labels.get(table.name) != DEL:
+            return  # a public column may not name private rows
     table.columns.append(replace(parent.column("id"), name="ref", nullable=True))
     table.references.append(Reference(("ref",), parent.name, ("id",), owning=False))
     table.max_frequency["ref",] = 2

@@ -157,8 +157,7 @@ def test_the_bound_covers_a_change_that_real_neighbours_reach(oracle, plain, tra
     assert questions[0].route == "inferred"
     assert trial.explain(questions[0]).document["sensitivity"]["students"][0] >= trap.figure
     for case in trial.cases(questions, BEFORE, [neighbour]):
-        if case.fault:
-            raise case.fault
+        case.check()
         assert case.used > 0
 
 
