@@ -132,7 +132,7 @@ def in_exact_parts(function: AggregateCall) -> tuple[dict[Column, AggregateCall]
         return Cast(column, type)
 
     if x.type.is_float:
-        return parts, part(function.name, Cast(Cast(x, FLOAT8), NUMERIC), function.type)
+        return parts, part(function.name, Cast(Cast(Cast(x, FLOAT8), TEXT), NUMERIC), function.type)
     if x.type.name != "interval" or function.distinct:
         return None
 

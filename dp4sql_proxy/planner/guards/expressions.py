@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from dp4sql_proxy.algebra import walk
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.nulls import is_strict
 from dp4sql_proxy.algebra.signatures import COMPARISONS, element_of, quantified, result_type, signature
-from dp4sql_proxy.algebra.walk import reads
-from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner.guards import documents, formats, numbers, texts, times
 from dp4sql_proxy.planner.guards.casts import guard_cast, printable
 from dp4sql_proxy.planner.guards.comparisons import comparable, require_comparable
@@ -25,6 +25,7 @@ from dp4sql_proxy.policy.types import BOOL, FLOAT8, NUMERIC, TEXT, SqlType
 RULES = {**numbers.RULES, **times.RULES, **texts.RULES, **formats.RULES, **documents.RULES}
 
 MAX_COMPUTED_ELEMENTS = 20
+MAX_DEPTH = 200
 
 # What is known of each column. Of any other, only its type is.
 Known = Mapping[Column, Value]
@@ -44,6 +45,25 @@ def is_allowed(expr: Expr) -> bool:
 
 
 def guarded(expr: Expr, known: Known) -> Value:
+    _require_shallow(expr)
+    value = _guarded(expr, known)
+    _require_shallow(value.expr)
+    return value
+
+
+def _require_shallow(expr: Expr) -> None:
+    """Later passes recurse over the expression, and some run after the charge."""
+    level = [expr]
+    for _ in range(MAX_DEPTH):
+        if not (level := [operand for part in level for operand in walk.operands(part)]):
+            return
+    raise LimitExceeded(
+        f"an expression is nested more than {MAX_DEPTH} deep, counting the checks that keep it from failing",
+        "Compute parts of it in a subquery.",
+    )
+
+
+def _guarded(expr: Expr, known: Known) -> Value:
     match expr:
         case Column():
             return known.get(expr) or any_value(expr)
@@ -52,14 +72,18 @@ def guarded(expr: Expr, known: Known) -> Value:
             if len((text or "").encode()) > texts.LONGEST_BUILT:
                 reject_constant(value, f"is longer than {texts.LONGEST_BUILT} bytes")
             return replace(value, stored=True)
+        case Cast(Cast(operand, SqlType("text")), SqlType("numeric", ())) if operand.type == FLOAT8:
+            # Every double's text is a numeric, and keeps the digits that a direct cast drops.
+            parts = [_guarded(operand, known)]
+            result = any_value(Cast(Cast(parts[0].expr, TEXT), NUMERIC))
         case Cast(operand, type):
-            parts = [guarded(operand, known)]
+            parts = [_guarded(operand, known)]
             is_null = parts[0].expr == Constant(None, operand.type)
             result = any_value(Constant(None, type)) if is_null else guard_cast(parts[0], type)
         case Case():
             return _case(expr, known)
         case Call(_, args, type):
-            parts = [_collated(arg, known) if type == BOOL else guarded(arg, known) for arg in args]
+            parts = [_collated(arg, known) if type == BOOL else _guarded(arg, known) for arg in args]
             result = _call(expr, parts)
     return replace(result, stored=all(part.stored for part in parts))
 
@@ -69,22 +93,22 @@ def _collated(operand: Expr, known: Known) -> Value:
     collation, which raises once there is a row."""
     match operand:
         case Call("collate", [text, Constant("C") as collation]):
-            value = guarded(text, known)
+            value = _guarded(text, known)
             return replace(value, expr=replace(operand, args=(value.expr, collation)))
-    return guarded(operand, known)
+    return _guarded(operand, known)
 
 
 def _case(case: Case, known: Known) -> Value:
-    tests = [guarded(test, known) for test, _ in case.branches]
+    tests = [_guarded(test, known) for test, _ in case.branches]
 
     def arm(result: Expr) -> Value:
         try:
-            return guarded(result, known)
+            return _guarded(result, known)
         except BadConstant:
             # As in CASE WHEN $1 <> 0 THEN x / $1 END, a constant test may be what rules the arm out.
-            if all(reads(test.expr) for test in tests):
+            if all(walk.reads(test.expr) for test in tests):
                 raise
-            return guarded(Constant(None, result.type), known)
+            return _guarded(Constant(None, result.type), known)
 
     arms = _unified([*(arm(result) for _, result in case.branches), arm(case.otherwise)], case.type)
     branches = tuple((test.expr, result.expr) for test, result in zip(tests, arms, strict=False))

@@ -103,17 +103,23 @@ def _digits(size: Bound) -> int:
 
 def _integer_arithmetic(original: Call, a: Value, b: Value) -> Value:
     """In a type wide enough for every result, and then narrowed."""
-    result = _exactly(original, a, b)
-    for type in (original.type, INT8):
-        room = any_value(original, type)
-        if room.low <= result.low and result.high <= room.high:
-            break
-    else:
-        type = NUMERIC
-    if type == original.type:
+    if _fits(result := _exactly(original, a, b), original.type):
         return result
-    wide = _exactly(replace(original, type=type), widen(a, type), widen(b, type))
-    return to_integer(wide, original.type)
+    for type, operands in ((INT8, (_unnarrowed(a), _unnarrowed(b))), (INT8, (a, b)), (NUMERIC, (a, b))):
+        wide = _exactly(replace(original, type=type), *(widen(x, type) for x in operands))
+        if _fits(wide, type):
+            break
+    result = to_integer(wide, original.type)
+    return replace(result, narrowing=(result.expr, wide) if wide.type == INT8 else None)
+
+
+def _fits(x: Value, type: SqlType) -> bool:
+    room = any_value(x.expr, type)
+    return room.low <= x.low and x.high <= room.high
+
+
+def _unnarrowed(x: Value) -> Value:
+    return x.narrowing[1] if x.narrowing and x.narrowing[0] is x.expr else x
 
 
 def _negatable(x: Value, type: SqlType) -> Value:

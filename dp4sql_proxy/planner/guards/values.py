@@ -47,6 +47,8 @@ class Value:
     special: bool = True  # may be NaN or infinite; for json, may hold an escape that text cannot
     scale: int = MAX_SCALE  # a numeric has no more decimals; a float is 0 or at least 10^-scale in size
     stored: bool = False  # reads no column that PostgreSQL could replace with an expression
+    # If the first is still this expression, it is the second, narrowed. A sum of many terms narrows once.
+    narrowing: "tuple[Expr, Value] | None" = None
 
     @property
     def type(self) -> SqlType:

@@ -10,7 +10,7 @@ import pytest
 from dp4sql_proxy.algebra.ir import Case, Cast, Column, Constant
 from dp4sql_proxy.algebra.signatures import call
 from dp4sql_proxy.algebra.walk import subexpressions
-from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner.guards import canonical, guard, is_allowed
 from dp4sql_proxy.planner.guards.values import BadConstant
 from dp4sql_proxy.policy.types import (
@@ -23,7 +23,7 @@ from dp4sql_proxy.policy.types import (
     TIMESTAMP,
     SqlType,
 )
-from tests.support.extremes import column, connection, rows_for, sql
+from tests.support.extremes import column, connection, differences, rows_for, sql
 
 PRICE = Column("numeric", SqlType("numeric", (15, 2)))
 NAME = Column("varchar", SqlType("varchar", (55,)))
@@ -93,7 +93,7 @@ def test_nested_guards_grow_in_proportion(kind, step):
             expr = step(expr)
         return sum(1 for _ in itertools.islice(subexpressions(guard(expr)), 100_000))
 
-    assert size(24) < 3 * size(12)
+    assert size(16) < 3 * size(8)
 
 
 @pytest.mark.parametrize(
@@ -171,6 +171,22 @@ def test_a_constant_that_only_postgres_can_vet_fails_even_when_no_row_reaches_it
         connection().execute(f"SELECT {sql(guard(expr))} {no_rows}")
 
 
+def test_a_long_sum_of_integers_is_narrowed_once():
+    expr = COUNT
+    for _ in range(100):
+        expr = call("+", expr, COUNT)
+    assert sql(guard(expr)).count("LEAST") == 1
+    assert differences(expr, guard(expr), ordinary=False) == []
+
+
+def test_an_expression_too_deep_to_print_is_refused_while_planning():
+    expr = column("float8")
+    for _ in range(120):
+        expr = call("*", expr, column("float8"))
+    with pytest.raises(LimitExceeded, match="nested"):
+        guard(expr)
+
+
 def test_infinite_dates_survive_arithmetic():
     expr = guard(call("+", Cast(Cast(WORD, DATE), TIMESTAMP), Cast(text("1 day"), INTERVAL)))
     assert on_texts(expr, ["infinity", "-infinity"]) == ["infinity", "-infinity"]
@@ -178,8 +194,8 @@ def test_infinite_dates_survive_arithmetic():
 
 def test_doubling_text_again_and_again_ends_in_null():
     expr = WORD
-    for _ in range(40):
-        expr = call("replace", expr, text("a"), text("aa"))
+    for _ in range(20):
+        expr = call("replace", expr, text("a"), text("aaaa"))
     assert on_texts(guard(call("length", expr)), ["a", "b"]) == [None, "1"]
 
 
