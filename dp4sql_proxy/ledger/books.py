@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 from dp4sql_proxy.errors import BudgetSpent, Refusal
 from dp4sql_proxy.ledger.store import Row, Store, Transaction
@@ -75,21 +76,13 @@ class Books:
 
 
 async def load_books(source: Store | Transaction, analysts: Collection[str] | None) -> Books:
-    """With the analysts named, or all of them. It is one statement, so that it reads one moment."""
-    named = "" if analysts is None else f"AND a.name IN ({placeholders(len(analysts)) or 'NULL'})"
-    rows = await source.fetch(
-        f"""SELECT p.id, p.name, p.entity, p.epsilon_budget, p.delta_budget, p.epsilon_spent, p.delta_spent,
-                   a.name, a.allowance, a.spent
-            FROM ledger LEFT JOIN protection p ON p.active = 1
-            LEFT JOIN analyst a ON a.verifier IS NOT NULL {named} ORDER BY p.id, a.name""",
-        *(analysts or ()),
-    )
-    accounts = {row[1]: row[:7] for row in rows if row[1] is not None}
-    people = {row[7]: row[7:] for row in rows if row[7] is not None}
-    return Books(
-        {name: _read_account(row) for name, row in accounts.items()},
-        {name: _read_analyst(row) for name, row in people.items()},
-    )
+    """With the analysts named, or all of them."""
+    return _read_books(await source.fetch(_books_query(analysts), *(analysts or ())))
+
+
+async def load_balances(store: Store, analyst: str) -> Sequence[Balance]:
+    rows = await store.glance(_books_query([analyst]), analyst)
+    return _read_balances(tuple(map(tuple, rows)), analyst)
 
 
 async def save_spending(transaction: Transaction, books: Books) -> None:
@@ -142,6 +135,30 @@ def _left(limit: Fraction, spent: Fraction) -> Fraction:
 
 def _show(amount: Fraction) -> str:
     return f"{float(amount):.10g}"
+
+
+def _books_query(analysts: Collection[str] | None) -> str:
+    """One statement, so that it reads one moment."""
+    named = "" if analysts is None else f"AND a.name IN ({placeholders(len(analysts)) or 'NULL'})"
+    return f"""
+        SELECT p.id, p.name, p.entity, p.epsilon_budget, p.delta_budget, p.epsilon_spent, p.delta_spent,
+               a.name, a.allowance, a.spent
+        FROM ledger LEFT JOIN protection p ON p.active = 1
+        LEFT JOIN analyst a ON a.verifier IS NOT NULL {named} ORDER BY p.id, a.name"""
+
+
+@lru_cache(maxsize=256)  # between two charges, every replayed answer reads the same rows
+def _read_balances(rows: tuple[Row, ...], analyst: str) -> Sequence[Balance]:
+    return tuple(_read_books(rows).balances(analyst))
+
+
+def _read_books(rows: Sequence[Row]) -> Books:
+    accounts = {row[1]: row[:7] for row in rows if row[1] is not None}
+    analysts = {row[7]: row[7:] for row in rows if row[7] is not None}
+    return Books(
+        {name: _read_account(row) for name, row in accounts.items()},
+        {name: _read_analyst(row) for name, row in analysts.items()},
+    )
 
 
 def _read_account(row: Row) -> Account:

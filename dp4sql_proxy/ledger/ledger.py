@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from dp4sql_proxy.errors import SetupError
 from dp4sql_proxy.ledger import audit, protections
-from dp4sql_proxy.ledger.books import Account, Analyst, Books, load_books, round_up
+from dp4sql_proxy.ledger.books import Account, Books, load_balances, load_books, round_up
 from dp4sql_proxy.ledger.journal import Journal
 from dp4sql_proxy.ledger.replays import Replays
 from dp4sql_proxy.ledger.store import Store
@@ -60,7 +60,7 @@ class Ledger:
         return await self._journal.charge(audit.charged_entry(analyst, statement, rounded), self._entities)
 
     async def balances(self, analyst: str) -> Sequence[Balance]:
-        return (await load_books(self._store, [analyst])).balances(analyst)
+        return await load_balances(self._store, analyst)
 
     async def record(self, analyst: str, statement: str, outcome: Outcome, detail: str = "") -> None:
         await self._journal.note(audit.free_entry(analyst, statement, outcome, detail))
@@ -121,9 +121,6 @@ class Ledger:
 
     async def accounts(self) -> Sequence[Account]:
         return list((await load_books(self._store, ())).accounts.values())
-
-    async def analysts(self) -> Sequence[Analyst]:
-        return list((await self.books()).analysts.values())
 
     async def audit(
         self, *, after: int = 0, analyst: str | None = None, last: int | None = None

@@ -61,6 +61,8 @@ class PostgresStore:
         async with self._connection() as connection:
             return await connection.fetch(sql, *parameters)
 
+    glance = fetch
+
     async def write(self, work: Work[T], *, durable: bool = True) -> T:
         async with self._connection() as connection:
             await connection.execute(_BEGIN + (_DURABLE if durable else _NOT_DURABLE))

@@ -19,8 +19,9 @@ FILE_NAME = "ledger.sqlite"
 class SqliteStore:
     """Reads and writes have a thread each, so that a read never queues behind an fsync."""
 
-    def __init__(self, reader: "_Connection", writer: "_Connection") -> None:
+    def __init__(self, reader: "_Connection", glancer: "_Connection", writer: "_Connection") -> None:
         self._reader = reader
+        self._glancer = glancer
         self._writer = writer
 
     @classmethod
@@ -39,19 +40,26 @@ class SqliteStore:
     async def fetch(self, sql: str, /, *parameters: Any) -> Sequence[Row]:
         return await self._reader.on_thread(lambda: self._reader.run(sql, parameters))
 
+    async def glance(self, sql: str, /, *parameters: Any) -> Sequence[Row]:
+        """On the event loop, as the read takes less than a hand-over to a thread. It waits for no lock."""
+        try:
+            return self._glancer.run(sql, parameters)
+        except sqlite3.Error:
+            return await self.fetch(sql, *parameters)
+
     async def write(self, work: Work[T], *, durable: bool = True) -> T:
         return await self._writer.on_thread(lambda: self._writer.transact(work, durable))
 
     async def close(self) -> None:
-        await self._reader.close()
-        await self._writer.close()
+        for connection in (self._reader, self._glancer, self._writer):
+            await connection.close()
 
 
 class _Connection:
     """A connection and its thread. As a Transaction, its methods finish without ever suspending."""
 
-    def __init__(self, path: Path) -> None:
-        self._sqlite = sqlite3.connect(path, PATIENCE_SECONDS, isolation_level=None, check_same_thread=False)
+    def __init__(self, path: Path, patience: float = PATIENCE_SECONDS) -> None:
+        self._sqlite = sqlite3.connect(path, patience, isolation_level=None, check_same_thread=False)
         self._thread = ThreadPoolExecutor(1, "ledger")
 
     async def on_thread(self, call: Callable[[], T]) -> T:
@@ -86,7 +94,7 @@ class _Connection:
         self._thread.shutdown()
 
 
-def _connect(path: Path) -> tuple[_Connection, _Connection]:
+def _connect(path: Path) -> tuple[_Connection, _Connection, _Connection]:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     directory = os.open(path.parent, os.O_RDONLY)
     try:
@@ -98,6 +106,6 @@ def _connect(path: Path) -> tuple[_Connection, _Connection]:
         writer = _Connection(path)
         writer.run("PRAGMA journal_mode = WAL")
         writer.run("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
-        return _Connection(path), writer
+        return _Connection(path), _Connection(path, patience=0), writer
     finally:
         os.close(directory)

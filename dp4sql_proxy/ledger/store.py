@@ -35,6 +35,9 @@ class Store(Protocol):
     async def fetch(self, sql: str, /, *parameters: Any) -> Sequence[Row]:
         """One query on the latest committed state. It never waits for a writer."""
 
+    async def glance(self, sql: str, /, *parameters: Any) -> Sequence[Row]:
+        """As `fetch`, for a few rows that are read so often that they never leave memory."""
+
     async def write(self, work: Work[T], *, durable: bool = True) -> T:
         """Runs `work` as a whole or not at all, while no other process writes."""
 

@@ -118,7 +118,7 @@ async def test_an_allowance_limits_one_analyst_and_survives_their_removal(locati
 
         await curator.remove_analyst("bob")
         assert await proxy.verifier("bob") is None
-        assert [analyst.name for analyst in await proxy.analysts()] == ["ann"]
+        assert list((await proxy.books()).analysts) == ["ann"]
         with pytest.raises(UnknownAnalyst):
             await pay(proxy, "0.1", analyst="bob")
 
@@ -148,4 +148,4 @@ async def test_mistakes_with_analysts_are_named_and_change_nothing(location):
             with pytest.raises(SetupError, match=message):
                 await mistake
         assert await ledger.verifier("ann") == "verifier"
-        assert len(await ledger.analysts()) == 1
+        assert list((await ledger.books()).analysts) == ["ann"]

@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from dp4sql_proxy.errors import SetupError, Unavailable
-from dp4sql_proxy.ledger import journal, move
+from dp4sql_proxy.ledger import journal, move, postgres
 from dp4sql_proxy.ledger.ledger import Ledger
 from dp4sql_proxy.ledger.move import move_ledger
 from dp4sql_proxy.ledger.tables import open_store
@@ -64,8 +64,23 @@ async def test_a_charge_that_waits_for_a_lock_stalls_neither_the_loop_nor_reads(
             charge = asyncio.create_task(pay(ledger, 1))
             for _ in range(20):
                 assert await ledger.verifier("ann")
+                assert (await ledger.balances("ann"))[0].spent.epsilon == 0
             assert not charge.done()
         assert (await charge)[0].spent.epsilon == 1
+        assert (await ledger.balances("ann"))[0].spent.epsilon == 1
+
+
+@in_loop
+async def test_a_ledger_that_stops_answering_is_given_up_on_and_then_used_again(monkeypatch):
+    monkeypatch.setattr(postgres, "PATIENCE_SECONDS", 2)
+    database = create_database()
+    async with opened(database.url) as ledger:
+        with database.connect() as other, other.transaction():
+            other.execute("LOCK dp4sql_ledger.audit")
+            with pytest.raises(Unavailable):
+                await pay(ledger, 1)
+        await pay(ledger, 2)
+        assert await spent(ledger) == {"people": 2}
 
 
 @in_loop
