@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from dp4sql_proxy.algebra.casts import fold_cast
-from dp4sql_proxy.algebra.ir import Call, Constant, Expr
+from dp4sql_proxy.algebra.ir import Call, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.signatures import call, element_of, kind, plain
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.types import (
@@ -44,6 +44,15 @@ _JSON_PATHS = {
 # The deparser leaves out the coercions of arguments in SQL's special syntax for these functions.
 _SPECIAL_SYNTAX = {"substring", "btrim", "ltrim", "rtrim", "position", "overlay", "timezone"}
 _COERCIONS = {"varchar": TEXT, "bpchar": TEXT, "name": TEXT, "int2": INT4, "date": TIMESTAMPTZ}
+_MOMENTS = ("date", "timestamp", "timestamptz")
+_RANGES = {
+    "int4range": "int4",
+    "int8range": "int8",
+    "numrange": "numeric",
+    "daterange": "date",
+    "tsrange": "timestamp",
+    "tstzrange": "timestamptz",
+}
 _INTERVAL_PARTS = {
     **dict.fromkeys(("years", "months", "weeks", "days", "hours", "mins"), INT4),
     "secs": FLOAT8,
@@ -64,6 +73,12 @@ def lower_function(name: str, args: Sequence[Expr], now: str | None) -> Expr:
             return call("age", fold_cast(_clock("current_date", (), now), plain(moment.type)), moment)
         case "extract" | "date_part" | "date_trunc", [Constant(str(field), type), *rest]:
             return call(name, Constant(field.lower(), type), *rest)
+        case "overlaps", _ if all(kind(arg.type) in (*_MOMENTS, "interval") for arg in args):
+            return _overlaps(args)
+        case ("<@", [x, Call(range_type, ends)]) | ("@>", [Call(range_type, ends), x]) if (
+            _RANGES.get(range_type) == kind(x.type) and _is_simple(x) and (test := _in_range(x, ends))
+        ):
+            return test
         case "make_interval", _:
             return call(name, *_interval_parts(args))
         case "||", [Constant(str(start)) as left, Constant(str(end)) as right] if (
@@ -100,6 +115,36 @@ def _interval_parts(args: Sequence[Expr]) -> list[Expr]:
             case _:
                 given[position] = arg
     return [given.get(part, Constant("0", type)) for part, type in _INTERVAL_PARTS.items()]
+
+
+def _overlaps(args: Sequence[Expr]) -> Expr:
+    """With the casts that the deparser leaves out, and with each length turned into an end."""
+    kinds = {kind(arg.type) for arg in args}
+    type = TIMESTAMP if "timestamp" in kinds and "timestamptz" not in kinds else TIMESTAMPTZ
+    ends = [arg if kind(arg.type) == "interval" else fold_cast(arg, type) for arg in args]
+    for start in (0, 2):
+        if kind(ends[start + 1].type) == "interval" and _is_simple(ends[start]):
+            ends[start + 1] = call("+", ends[start], ends[start + 1])
+    return call("overlaps", *ends)
+
+
+def _in_range(x: Expr, args: Sequence[Expr]) -> Expr | None:
+    """As two comparisons, from which groups and bounds can be inferred."""
+    match *args, Constant("[)", TEXT):
+        case [
+            Constant(str()) as low,
+            Constant(str()) as high,
+            Constant("[)" | "[]" | "(]" | "()" as ends),
+            *_,
+        ]:
+            above, below = (">=" if ends[0] == "[" else ">"), ("<=" if ends[1] == "]" else "<")
+            return call("and", call(above, x, low), call(below, x, high))
+    return None
+
+
+def _is_simple(expr: Expr) -> bool:
+    """Whether naming it twice cannot compound."""
+    return _is_simple(expr.operand) if isinstance(expr, Cast) else isinstance(expr, Column | Constant)
 
 
 def _is_scalar(expr: Expr) -> bool:

@@ -71,6 +71,10 @@ iv::interval year to month + iv::interval hour to minute + iv::interval day to s
 ts::timestamp(0)
 date(ts) - d
 age(ts)
+(d, d) OVERLAPS (d, iv)
+(ts, iv) OVERLAPS (d, ts)
+ARRAY[tz <@ tstzrange('2021-01-01', '2022-01-01'), int4range(1, 2, '(]') @> i, i <@ int4range(1, 2)]
+ROW(i, v)
 make_interval(days => i, secs => f) + make_interval(1, 2)
 tz > now() - interval '100 years' AND d < current_date AND ts < localtimestamp(0)
 current_timestamp(2)
@@ -100,7 +104,6 @@ a[1:2] || a[:1] || a[2:]
 OVERLAY(s PLACING 'a' FROM 1 FOR 2)
 SUBSTRING(s SIMILAR '%#"a#"%' ESCAPE '#')
 concat(VARIADIC a)
-(d, d) OVERLAPS (d, iv)
 s IS NFD NORMALIZED AND normalize(s, NFKC) = s
 ARRAY[[i, 1], [2, 3]]
 ARRAY[]::int[]

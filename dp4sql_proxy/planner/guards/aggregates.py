@@ -28,7 +28,6 @@ from dp4sql_proxy.planner.guards.numbers import moderate, tame
 from dp4sql_proxy.planner.guards.times import LONGEST_STEP, movable, span
 from dp4sql_proxy.planner.guards.values import (
     Value,
-    apply,
     constant_value,
     reject_constant,
     required_constant,
@@ -58,7 +57,7 @@ _RANKS = ("rank", "dense_rank", "percent_rank", "cume_dist")
 def guard_call(function: AggregateCall, known: Known | None = None) -> AggregateCall:
     """The call, unable to raise. Those over floats and intervals should go through `in_exact_parts` first."""
     known, name = known or {}, function.name
-    args = [_row(arg, known) if name == "count" else guarded(arg, known) for arg in function.args]
+    args = [guarded(arg, known) for arg in function.args]
     keys = [
         guarded(_in_days(key.expr) if key.expr.type.name == "interval" else key.expr, known)
         for key in function.order
@@ -172,13 +171,6 @@ def _in_days(x: Expr) -> Expr:
 
 def _field(interval: Expr, name: str, factor: int = 1) -> Expr:
     return call("*", call("extract", Constant(name, TEXT), interval), Constant(str(factor), NUMERIC))
-
-
-def _row(expr: Expr, known: Known) -> Value:
-    """Rows may be counted, but not handed on: rows of rows could double in size at each step."""
-    if isinstance(expr, Call) and expr.name == "row":
-        return apply(expr, *(guarded(field, known) for field in expr.args))
-    return guarded(expr, known)
 
 
 def _one_spelling(x: Value) -> Value:

@@ -32,4 +32,5 @@ def has_one_spelling(type: SqlType) -> bool:
     name = kind(element_of(type) or type)
     if name in ("numeric", "bpchar"):
         return bool(type.modifiers)
-    return name not in ("float4", "float8", "interval", "jsonb", "numrange", "record")
+    # The guard of a row makes its fields canonical.
+    return name not in ("float4", "float8", "interval", "jsonb", "numrange")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dp4sql_proxy.algebra.ir import Call, Expr
-from dp4sql_proxy.algebra.signatures import element_of, kind, plain
+from dp4sql_proxy.algebra.ir import Expr
+from dp4sql_proxy.algebra.signatures import RECORD, element_of, kind, plain
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.numbers import to_float
 from dp4sql_proxy.planner.guards.values import Value
@@ -38,8 +38,9 @@ def require_comparable(construct: str, a: SqlType, b: SqlType) -> None:
 
 
 def require_sortable(construct: str, expr: Expr) -> None:
-    for field in expr.args if isinstance(expr, Call) and expr.name == "row" else (expr,):
-        require_comparable(construct, field.type, field.type)
+    # The guard of a row has already checked its fields.
+    if expr.type != RECORD:
+        require_comparable(construct, expr.type, expr.type)
 
 
 def comparable(construct: str, operands: Sequence[Value]) -> list[Value]:

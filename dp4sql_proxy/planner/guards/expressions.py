@@ -9,6 +9,7 @@ from dp4sql_proxy.algebra.nulls import is_strict
 from dp4sql_proxy.algebra.signatures import COMPARISONS, element_of, quantified, result_type, signature
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner.guards import documents, formats, numbers, texts, times
+from dp4sql_proxy.planner.guards.canonical import canonical
 from dp4sql_proxy.planner.guards.casts import guard_cast, printable
 from dp4sql_proxy.planner.guards.comparisons import comparable, require_comparable
 from dp4sql_proxy.planner.guards.values import (
@@ -140,7 +141,11 @@ def _call(original: Call, operands: list[Value]) -> Value:
         case "concat" | "concat_ws":
             return _concat(original, operands)
         case "array":
-            return _array(original, operands)
+            return _collection(original, operands)
+        case "row":
+            for field in operands:
+                require_comparable("a row", field.type, field.type)
+            return _collection(original, [replace(x, expr=canonical(x.expr)) for x in operands])
         case "subscript" if operands[0].kind == "array" and all(
             x.kind in ("int2", "int4") for x in operands[1:]
         ):
@@ -176,7 +181,8 @@ def _concat(original: Call, operands: list[Value]) -> Value:
     return texts.short(result, 2 * texts.LONGEST_BUILT)
 
 
-def _array(original: Call, elements: list[Value]) -> Value:
+def _collection(original: Call, elements: list[Value]) -> Value:
+    """An array or row. Neither may hold another, or it could double in size at each step."""
     computed = [x for x in elements if not isinstance(x.expr, Constant)]
     if (
         len(computed) > MAX_COMPUTED_ELEMENTS
@@ -184,7 +190,7 @@ def _array(original: Call, elements: list[Value]) -> Value:
         or any(x.kind == "array" for x in elements)
     ):
         raise Unsupported(
-            "this ARRAY[...] is not supported in a query on protected data",
+            f"this {original.name.upper()} is not supported in a query on protected data",
             f"Use one dimension of numbers, dates or text, at most {MAX_COMPUTED_ELEMENTS} not constant.",
         )
     share = texts.LONGEST_BUILT // max(len(computed), 1)

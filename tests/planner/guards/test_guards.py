@@ -117,7 +117,8 @@ def test_nested_guards_grow_in_proportion(kind, step):
         (Cast(WORD, SqlType("bpchar", (10_000_000,))), "cast"),
         (call("=", *[Column("a", SqlType("_json"))] * 2), "_json"),
         (call("array", column("array"), column("array")), "ARRAY"),
-        (call("row", WORD, WORD), "row"),
+        (call("row", WORD, call("row", WORD)), "row"),
+        (call("row", WORD, column("json")), "row"),
         (call("collate", WORD, text("C")), "collate"),
     ],
 )
