@@ -225,6 +225,12 @@ _KEYS = [
     *("{n}", "floor({n})", "{n}::bigint / 10 * 10", "{t}::date", "date_trunc('{unit}', {t})", "({c})"),
     *("to_char({t}, '{format}')", "u.plan", "u.segment", "coalesce(u.segment, 'none')", "o.product_id"),
     *("CASE WHEN {c} THEN 'a' WHEN {c} THEN u.segment END", "u.country_id", "extract({field} FROM {t})"),
+    *(
+        "ceil({n})::text",
+        "round({n}::numeric, 1) || '/' || u.plan",
+        "extract(hour FROM {t}::timestamp)",
+        "{t}::date - 7",
+    ),
 ]
 _WORDS = {
     "k": _CONSTANTS,
