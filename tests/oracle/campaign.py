@@ -45,11 +45,11 @@ class Tally:
         )
 
 
-def campaign(seeds, tally):
+def campaign(seeds, backing, tally):
     """Yields after each world, so that the caller decides when there have been enough cases."""
-    worlds = ((seed, world_of(seed)) for seed in seeds)
+    worlds = ((seed, backing.adapted(world_of(seed))) for seed in seeds)
     while batch := dict(islice(worlds, WORLDS_PER_MIRROR)):
-        with Oracle(list(batch.values())) as oracle:
+        with Oracle(list(batch.values()), backing) as oracle:
             for seed, world in batch.items():
                 _examine(oracle.trial(world), world, seed, tally)
                 yield seed

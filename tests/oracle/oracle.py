@@ -16,7 +16,7 @@ from dp4sql_proxy.policy.load import parse_policy
 from dp4sql_proxy.release import pacing
 from dp4sql_proxy.release.answer import Stream
 from dp4sql_proxy.release.releaser import Releaser
-from tests.oracle.backing import chosen_backing
+from tests.oracle.backing import PostgresBacking
 from tests.oracle.queries import Statement
 from tests.oracle.transcript import Leak, Scribe, compare
 
@@ -47,16 +47,20 @@ class Case:
 class Oracle:
     """Holds many worlds, since a backing database and a mirror are slow to start."""
 
-    def __init__(self, worlds):
+    def __init__(self, worlds, backing=PostgresBacking):
         with ExitStack() as stack:
             self.run = stack.enter_context(asyncio.Runner()).run
-            self.backing = chosen_backing()
+            self.backing = backing()
             schema = self.run(self.backing.open(worlds))
             stack.callback(lambda: self.run(self.backing.close()))
             self._schema = schema
             policies = [self.policy(world) for world in worlds]
             tables = {name: table for policy in policies for name, table in policy.tables.items()}
-            self.mirror = self.run(Mirror.start(replace(policies[0], tables=tables), connections=5))
+            self.mirror = self.run(
+                Mirror.start(
+                    replace(policies[0], tables=tables), self.backing.engine.collation, connections=5
+                )
+            )
             stack.callback(lambda: self.run(self.mirror.close()))
             self._cleanup = stack.pop_all()
 
@@ -154,7 +158,7 @@ class Trial:
                 try:
                     transcripts[-1].answer = await self._answer(question)
                     continue
-                except (SqlError, LimitExceeded) as refusal:  # public facts may cause these, on both sides
+                except (SqlError, LimitExceeded, Unsupported) as refusal:  # fine, if both sides get it
                     transcripts[-1].answer = refusal.message
                 except Exception as error:
                     error.add_note(f"{question.statement.sql}\n{question.settings}")

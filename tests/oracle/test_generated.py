@@ -1,28 +1,32 @@
 """The guarantee, on generated schemas, policies, databases and queries.
 
-DP4SQL_ORACLE_CASES=20000 pytest -s tests/oracle/test_generated.py   # a long run, which prints its counts
-DP4SQL_ORACLE_SEED=7 pytest tests/oracle/test_generated.py           # replays one schema
+A long run, which prints its counts:  DP4SQL_ORACLE_CASES=20000 pytest -s THIS_FILE -k postgres
+One schema again:                     DP4SQL_ORACLE_SEED=7 pytest THIS_FILE -k postgres
 """
 
 import itertools
 import os
+from contextlib import closing
 
 import pytest
 
+from tests.oracle.backing import BACKINGS
 from tests.oracle.campaign import Tally, campaign
 
-CASES = int(os.environ.get("DP4SQL_ORACLE_CASES", 6000))
+QUICK = {"postgres": 3000, "duckdb": 600}  # cases
+CASES = int(os.environ.get("DP4SQL_ORACLE_CASES", 0))
 SEED = os.environ.get("DP4SQL_ORACLE_SEED")
 
-pytestmark = pytest.mark.timeout(max(600, CASES // 5))
+pytestmark = pytest.mark.timeout(max(600, CASES))
 
 
-@pytest.fixture(scope="module")
-def tally():
-    tally = Tally()
-    for _ in campaign([int(SEED)] if SEED else itertools.count(), tally):
-        if tally.routes.total() >= CASES:
-            break
+@pytest.fixture(scope="module", params=BACKINGS)
+def tally(request):
+    tally, seeds = Tally(), [int(SEED)] if SEED else itertools.count()
+    with closing(campaign(seeds, BACKINGS[request.param], tally)) as worlds:
+        for _ in worlds:
+            if tally.routes.total() >= (CASES or QUICK[request.param]) or len(tally.faults) >= 20:
+                break
     print(f"\n{tally}")
     return tally
 
@@ -37,6 +41,7 @@ def test_no_neighbours_are_further_apart_than_the_product_claims(tally):
 
 @pytest.mark.skipif(bool(SEED), reason="one schema does not reach everything")
 def test_the_cases_take_every_route_and_often_reach_their_bound(tally):
-    assert min(tally.routes[route] for route in ("exact", "inferred", "capped")) > CASES / 50
-    assert tally.tight > CASES / 10
+    cases = tally.routes.total()
+    assert min(tally.routes[route] for route in ("exact", "inferred", "capped")) > cases / 50
+    assert tally.tight > cases / 10
     assert tally.refused < tally.statements / 2
