@@ -5,10 +5,10 @@ is post-processing: `tails` judges what each cap would cut, and the cap with the
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from dp4sql_proxy.mechanisms.tails import Tail
 
 # Shares of what is left in the purse: for the first look, for another if that shows too little,
 # and for one at the tail if the models disagree about it.
-_FIRST_LOOK, _HARDER_LOOK, _TAIL_LOOK = Fraction(3, 25), Fraction(1, 3), Fraction(1, 5)
+_FIRST_LOOK, _HARDER_LOOK, _TAIL_LOOK = Fraction(3, 25), Fraction(3, 10), Fraction(1, 5)
 _FINE, _COARSE = 4, 8  # rungs to a bin
 _TAIL_BINS = 4  # of those bins to one in the look at the tail
 _FAINT = 1.5  # below this evidence, a look has seen nothing
@@ -51,6 +51,9 @@ class Problem:
     noise: float = 1.0  # how many scales of noise reach one group's answers
     # Norms are counts of rows, or like them. So small ones are likelier.
     counts_rows: bool = False
+    loose: bool = (
+        False  # `highest` is very many rows, each at the end of its range, which no entity will near
+    )
 
     @property
     def reweights(self) -> bool:
@@ -80,28 +83,37 @@ class Cap:
         return np.asarray(np.minimum(expected + 2 * np.sqrt(expected * self.lump), self.excess))
 
 
-def choose_cap(problem: Problem, population: Mapping[int, int], purse: Purse) -> Cap:
-    """`population` is the number of entities on each rung. What stays in the purse is for the sums."""
+def choose_cap(
+    problem: Problem, population: Mapping[int, int], purse: Purse, spare: Cap | None = None
+) -> Cap:
+    """`population` is the number of entities on each rung. What stays in the purse is for the sums.
+
+    `spare` is a cap already chosen for a sum that this one is a part of.
+    """
     if problem.uncapped is not None:
         smallest = Cap(ladder.bound(ladder.rung_of(problem.lowest), problem.whole))
         if purse.scale(problem.uncapped) <= purse.scale(smallest.sensitivity(problem)):
             return Cap(None)
 
     look = _Look.at(problem, population, _COARSE if problem.reweights else _FINE, purse.take(_FIRST_LOOK))
+    may_look = not problem.reweights
     if look.evidence < (_PLAIN if problem.reweights else CLEAR):
-        loose = problem.reweights or (look.evidence >= _FAINT and look.top * _LOOSE <= problem.highest)
-        if problem.uncapped is not None and not loose:
+        if spare is not None and spare.limit is not None:
+            return replace(spare, entities_cut=0.0)
+        loose = look.top * _LOOSE <= problem.highest if look.evidence >= _FAINT else problem.loose
+        if problem.uncapped is not None and not (loose or problem.reweights):
             return Cap(None, blind=True)
-        look = _Look.at(problem, population, _COARSE, purse.take(_HARDER_LOOK))
+        # There is no third look, so the inferred bound can still be had at under twice its usual noise.
+        look, may_look = _Look.at(problem, population, _COARSE, purse.take(_HARDER_LOOK)), False
         if problem.uncapped is not None and look.evidence < (_FAINT if problem.reweights else CLEAR):
             return Cap(None, blind=True)
         if look.evidence < _FAINT:
             return Cap(look.top, excess=math.inf, blind=True)
 
-    tail = Tail.fit(np.array(look.edges, dtype=float), look.noisy, look.scale, look.runs, problem.whole)
+    tail = Tail.fit(look.edges, look.noisy, look.scale, look.runs, problem.whole)
     candidates, losses, regret = _weigh(problem, tail, purse)
     starts = range(tail.hidden, len(tail.norms), _TAIL_BINS)
-    if starts and regret > _DISAGREEMENT and not problem.reweights:
+    if starts and may_look and regret > _DISAGREEMENT:
         exact = [sum(look.exact[start : min(start + _TAIL_BINS, starts.stop)]) for start in starts]
         name = f"the largest entities in {problem.name}"
         noisy, scale = purse.take(_TAIL_LOOK).release(name, exact, problem.entities, whole=True)
@@ -122,7 +134,7 @@ def best_cap(candidates: Sequence[Fraction | None], losses: Floats) -> Fraction 
 class _Look:
     """A histogram of the entities by their norm."""
 
-    edges: list[Fraction]  # the bins' upper ends
+    edges: Floats  # the bins' upper ends
     exact: list[int]  # private: only for a further draw
     noisy: Floats
     scale: float
@@ -130,10 +142,11 @@ class _Look:
 
     @staticmethod
     def at(problem: Problem, population: Mapping[int, int], stride: int, purse: Purse) -> "_Look":
-        edges = _bounds(problem.lowest, problem.highest, problem.whole, stride)
+        _, edges = _bounds(problem.lowest, problem.highest, problem.whole, stride)
         exact = [0] * len(edges)
-        for rung, entities in population.items():
-            exact[min(bisect_left(edges, ladder.bound(rung, problem.whole)), len(edges) - 1)] += entities
+        bins = np.searchsorted(edges[:-1], [float(ladder.bound(rung, problem.whole)) for rung in population])
+        for bin, entities in zip(bins.tolist(), population.values(), strict=True):
+            exact[bin] += entities
         released, scale = purse.release(
             f"entities by size in {problem.name}", exact, problem.entities, whole=True
         )
@@ -143,7 +156,7 @@ class _Look:
             exact,
             noisy,
             scale,
-            populated(noisy, scale, np.log2(np.array(edges, dtype=float)), problem.counts_rows),
+            populated(noisy, scale, np.log2(edges), problem.counts_rows),
         )
 
     @property
@@ -152,14 +165,14 @@ class _Look:
 
     @property
     def top(self) -> Fraction:
-        return self.edges[self.runs[0].stop - 1]
+        return Fraction(repr(float(self.edges[self.runs[0].stop - 1])))
 
 
 def _weigh(problem: Problem, tail: Tail, purse: Purse) -> tuple[list[Fraction | None], Floats, float]:
     """The candidates, the loss of each, and how much of the least loss is owed to doubt about the tail."""
     lowest, highest = tail.span
-    limits = _bounds(max(lowest, problem.lowest), min(highest, problem.highest), problem.whole, 1)
-    caps, unit_noise = np.array(limits, dtype=float), float(purse.scale(problem.per_cap))
+    limits, caps = _bounds(max(lowest, problem.lowest), min(highest, problem.highest), problem.whole, 1)
+    unit_noise = float(purse.scale(problem.per_cap))
     groups = max(1.0, min(problem.groups, tail.entities / unit_noise / _SCALES_PER_GROUP))
     groups = max(1.0, min(groups * problem.noise / problem.damage, tail.entities * _MOST_CUT / unit_noise))
 
@@ -178,7 +191,9 @@ def _weigh(problem: Problem, tail: Tail, purse: Purse) -> tuple[list[Fraction | 
     return candidates, expected, float(expected.min() - tail.belief @ losses.min(axis=1))
 
 
-def _bounds(lowest: float, highest: float, whole: bool, stride: int) -> list[Fraction]:
+@lru_cache(maxsize=1024)
+def _bounds(lowest: float, highest: float, whole: bool, stride: int) -> tuple[tuple[Fraction, ...], Floats]:
     """The bounds of every `stride`-th rung, ascending, from `lowest` until `highest` is covered."""
     first, last = ladder.rung_of(lowest), ladder.rung_of(max(lowest, highest))
-    return list(dict.fromkeys(ladder.bound(rung, whole) for rung in [*range(first, last, stride), last]))
+    exact = tuple(dict.fromkeys(ladder.bound(rung, whole) for rung in [*range(first, last, stride), last]))
+    return exact, np.array(exact, dtype=float)

@@ -7,11 +7,12 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 
 from opendp.domains import atom_domain, vector_domain
 from opendp.measurements import make_laplace
 from opendp.metrics import l1_distance
-from opendp.mod import enable_features
+from opendp.mod import Measurement, enable_features
 
 enable_features("contrib")  # OpenDP keeps all of its samplers behind this flag
 
@@ -22,7 +23,6 @@ Sensitivity = Mapping[str, Fraction]
 # The scale of the noise, in steps of its grid, is at most 2^this: 100,000 scales fit in the sampler's int64.
 _GRID_BITS = 46
 LARGEST_WHOLE_SCALE = 2**_GRID_BITS
-_INTEGERS = vector_domain(atom_domain(T="i64")), l1_distance(T="i64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,5 +86,11 @@ def perturb(draw: Draw) -> list[Exact]:
 
 def _sample(scale: Fraction, cells: int) -> list[int]:
     rounded = float(scale) if float(scale) >= scale else math.nextafter(float(scale), math.inf)
-    noise: list[int] = make_laplace(*_INTEGERS, rounded)([0] * cells) if cells else []
+    noise: list[int] = _sampler(rounded)([0] * cells) if cells else []
     return noise
+
+
+@lru_cache(maxsize=256)
+def _sampler(scale: float) -> Measurement:
+    """OpenDP's exact discrete Laplace sampler, on its own cryptographic generator."""
+    return make_laplace(vector_domain(atom_domain(T="i64")), l1_distance(T="i64"), scale)

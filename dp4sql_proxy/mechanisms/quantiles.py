@@ -126,7 +126,7 @@ class Search:
         # Edges on a logarithmic scale are not exact, so the window overlaps them.
         low, high = low - (high - low) * 1e-9, high + (high - low) * 1e-9
         bins = min(max(self._focus_rows / max(2 * scale, 1e-9), 4), most_bins)
-        width = max(2.0 ** math.ceil(math.log2((high - low) / bins)), finest)
+        width = 2.0 ** math.ceil(math.log2(max((high - low) / bins, finest)))
         start = math.floor(low / width) * width
         return Window(start, width, math.floor((high - start) / width) + 1)
 

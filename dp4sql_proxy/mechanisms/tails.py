@@ -14,16 +14,16 @@ from dp4sql_proxy.mechanisms.histograms import Run, within
 from dp4sql_proxy.mechanisms.margins import Floats
 
 # In a model, entities per octave fall off as exp(−slope·u − bend·u²), u octaves above the last visible bin.
-# The tail may also end at that bin, and the lowest bin fitted may be a heap that says nothing of the tail.
-_SLOPES = (-1.5, -0.5, 0.0, 0.3, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0, 3.0, 4.5, 7.0, 10.0, 15.0)
-_BENDS = (0.0, 0.05, 0.15, 0.4, 1.0, 2.5, 6.0)
+# The tail may also end at that bin, and the lowest bin of all may be a heap that says nothing of the tail.
+_SLOPES = (-1.5, -0.5, 0.0, 0.3, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0, 3.0, 4.2, 6.0, 8.0, 11.0, 15.0)
+_BENDS = (0.0, 0.05, 0.15, 0.4, 1.0, 2.2, 4.5, 9.0)
 _MODELS = [m for m in itertools.product(_SLOPES, _BENDS, (0, 1), (0, 1)) if m[0] > 0 or m[1] or m[2]]
 _SLOPE, _BEND, _ENDS, _HEAP = np.array(_MODELS).T[:, :, None]
 _PRIOR = (np.where(_BEND, 1, 8) * np.where(_ENDS, 0.1, 1) * np.where(_HEAP, 0.1, 1))[:, 0]
 
 _OCTAVES_BEYOND = 16  # how far the models reach
 _FIT_SCALES = 80  # they are fitted to the top bins that hold this many scales of noise
-_MISFIT = 0.15  # by how much a bin may differ from a good model
+_MISFIT = 0.2  # by how much a bin may differ from a good model
 _RARE = 0.1  # a model's tail ends where it expects fewer entities than this beyond
 _POINTS = 4  # at which a bin's entities are taken to lie
 _CONFIDENCE = 0.96
@@ -49,7 +49,7 @@ class Tail:
 
         shift = 0.5 if whole else 0.0  # the integer n stands for the span from n − ½ to n + ½
         start, stop = (np.log2((ends[first:] + shift) / (edges[top] + shift)) for ends in (lower, upper))
-        expected, doubts = _expected(start, stop, seen[first : top + 1], piles=last == len(edges))
+        expected, doubts = _expected(start, stop, seen[first : top + 1], first == bottom, last == len(edges))
         norms = lower[:, None] + (upper - lower)[:, None] * np.arange(1, _POINTS + 1) / _POINTS
         below = np.tile(seen[:first], (len(expected), 1))
         counts, doubts = np.hstack([below, expected]), np.hstack([np.zeros_like(below), doubts])
@@ -106,15 +106,20 @@ class Tail:
         return over
 
 
-def _expected(start: Floats, stop: Floats, seen: Floats, piles: bool) -> tuple[Floats, Floats]:
-    """Models × bins: the mean and variance of the count in each span of octaves. The first are `seen`."""
+def _expected(
+    start: Floats, stop: Floats, seen: Floats, lowest: bool, highest: bool
+) -> tuple[Floats, Floats]:
+    """Models × bins: the mean and variance of the count in each span of octaves. The first are `seen`.
+
+    The flags say whether the spans take in the lowest populated bin, and the highest possible.
+    """
     u, visible = (start + stop) / 2, len(seen)
     density = np.exp(np.clip(-_SLOPE * u - _BEND * u**2, -200, 200))
     shape = (stop - start) * density
-    if piles:  # a declared bound may have been enforced by clipping
+    if highest:  # a declared bound may have been enforced by clipping
         shape[:, -1:] += density[:, -1:] / np.maximum(_SLOPE + 2 * _BEND * stop[-1], 0.3) * (1 - _ENDS)
     shape[:, visible:] *= 1 - _ENDS
-    heap = _HEAP[:, 0] * (visible > 1)
+    heap = _HEAP[:, 0] * (lowest and visible > 1)
     fitted = shape[:, :visible].sum(axis=1) - heap * shape[:, 0]
     expected = shape * ((seen.sum() - heap * seen[0]) / np.maximum(fitted, 1e-300))[:, None]
     expected[:, 0] += heap * (np.maximum(seen[0], expected[:, 0]) - expected[:, 0])

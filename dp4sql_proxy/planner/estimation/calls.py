@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, not_, not_null, when
-from dp4sql_proxy.algebra.ir import AggregateCall, Cast, Column, Constant, Expr
+from dp4sql_proxy.algebra.ir import AggregateCall, Case, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.nulls import never_null
+from dp4sql_proxy.algebra.walk import reads
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.mechanisms.margins import REACH, Sums
 from dp4sql_proxy.planner.estimation import arithmetic as sql
+from dp4sql_proxy.planner.estimation import ranks
 from dp4sql_proxy.planner.estimation.formulas import FORMULAS
 from dp4sql_proxy.planner.estimation.moments import Sample
 from dp4sql_proxy.planner.estimation.needs import Needs, Results
-from dp4sql_proxy.planner.estimation.quantities import Quantity, as_text, name_of
+from dp4sql_proxy.planner.estimation.quantities import Quantity, as_text, name_of, unwidened
 from dp4sql_proxy.planner.estimation.ranks import Percentile
 from dp4sql_proxy.planner.estimation.rows import Bounds, Rows
 from dp4sql_proxy.planner.estimation.tallies import Term
@@ -24,8 +26,8 @@ from dp4sql_proxy.planner.estimation.tallies import Term
 Answers = list[tuple[str | None, float | None]]
 
 _SUPPORTED = (
-    "COUNT, SUM, AVG, MIN, MAX, percentile_cont, percentile_disc, VARIANCE, STDDEV, COVAR, CORR, regr_slope, "
-    "regr_intercept, regr_r2, bool_and and bool_or"
+    "COUNT, SUM, AVG, MIN, MAX, percentile_cont, percentile_disc, VARIANCE, STDDEV, COVAR, CORR, regr_*, "
+    "bool_and and bool_or"
 )
 
 
@@ -51,7 +53,7 @@ class Recipes:
 
     def _recipe(self, call: AggregateCall) -> Recipe:
         match call.name:
-            case "count":
+            case "count" | "regr_count":
                 return self._count(call)
             case "sum":
                 return self._sum(call)
@@ -68,7 +70,9 @@ class Recipes:
     def _count(self, call: AggregateCall) -> Recipe:
         rows, name = self._rows, "count(*)" if call.filter is None else "a filtered count"
         condition = call.filter or TRUE
-        if call.args:
+        if call.name == "regr_count":
+            name, condition = call.name, self._sample(call, call.args).condition
+        elif call.args:
             argument = call.args[0]
             name = f"count({'DISTINCT ' * call.distinct}{name_of(argument)})"
             if call.distinct:
@@ -89,18 +93,13 @@ class Recipes:
         return Recipe(answers, total[1].inferred(rows, frozenset(rows.keys)))
 
     def _sum(self, call: AggregateCall) -> Recipe:
-        sample = self._sample(call, call.args)
+        sample, term = self._summed(call)
         rows, (value,) = sample.rows, sample.values
-        # A missing value stands as the nearest to 0, so if that is 0 there is no need to leave it out.
-        condition = (
-            (call.filter or TRUE) if value.low <= 0 <= value.high and not call.distinct else sample.condition
-        )
-        ends = [value.low, value.high, *([Fraction(0)] if condition != TRUE else [])]
-        parts = ((Fraction(1), sql.sum_of(value.value, condition)),)
-        term = Term(parts, min(ends), max(ends), value.bounded, f"sum({value.name})")
         derived = sample in self.needs.products
         if not derived:
             self.needs.total(rows, term, (value.name,))
+            if (whole := _unconditional(call)) != call and whole in self._calls:
+                self.needs.wholes[rows, term] = rows, self._summed(whole)[1]
 
         def answers(results: Results) -> Answers:
             if derived:
@@ -111,6 +110,16 @@ class Recipes:
             return _with_margins([as_text(value.possible(total), call.type) for total in sums.values], sums)
 
         return Recipe(answers, term.inferred(rows, frozenset(rows.keys)))
+
+    def _summed(self, call: AggregateCall) -> tuple[Sample, Term]:
+        sample = self._sample(call, call.args)
+        (value,) = sample.values
+        # A missing value stands as the nearest to 0, so if that is 0 there is no need to leave it out.
+        as_zero = value.low <= 0 <= value.high and not call.distinct
+        condition = (call.filter or TRUE) if as_zero else sample.condition
+        ends = [value.low, value.high, *([Fraction(0)] if condition != TRUE else [])]
+        parts = ((Fraction(1), sql.sum_of(value.value, condition)),)
+        return sample, Term(parts, min(ends), max(ends), value.bounded, f"sum({value.name})")
 
     def _formula(self, call: AggregateCall) -> Recipe:
         sample, formula = self._sample(call, call.args), FORMULAS[call.name]
@@ -203,7 +212,7 @@ class Recipes:
         """
         rows, keys = self._rows, frozenset(self._rows.keys)
         value = Quantity.of(argument, rows.relation, rows.policy)
-        if not (value.bounded and never_null(argument, self._not_null)):
+        if not (value.bounded and never_null(unwidened(argument), self._not_null)):
             return value
         counted = any(c.name == "count" and not c.args and c.filter == call.filter for c in self._calls)
         every, finite = (
@@ -227,10 +236,18 @@ def clearly_positive(counts: Sums, among: int = 1) -> list[bool]:
     return [count > least for count in counts.values]
 
 
+def _unconditional(call: AggregateCall) -> AggregateCall:
+    """sum(x), for sum(x) FILTER (…) and for sum(CASE WHEN … THEN x ELSE 0 END)."""
+    match call.args[0]:
+        case Case(((_, value),), otherwise) if not reads(otherwise):
+            return replace(call, args=(value,), filter=None)
+    return replace(call, filter=None)
+
+
 def _extreme_of_each_owner(name: str, sample: Sample) -> Sample:
     """The extreme of all rows is the extreme of the owners' extremes, and an owner has few of those."""
     rows, (value,) = sample.rows, sample.values
-    if rows.owned is None or rows.most <= 1 or not any(rows.actions.values()):
+    if rows.owned is None or rows.most <= 1 or all(bound == 0 for bound in ranks.inferred(sample).values()):
         return sample
     call = sql.extreme_of(name, value.value, sample.condition)
     column = Column(value.name, call.type)

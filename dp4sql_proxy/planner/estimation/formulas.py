@@ -11,6 +11,7 @@ from dp4sql_proxy.planner.estimation.moments import Means, Moments, Product
 
 # Values, NaN where there is none, and their margins.
 Estimates = tuple[Floats, Floats]
+_FAR = 1e100  # beyond any true value
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,9 +20,22 @@ class Formula:
     estimate: Callable[[Moments], Estimates]
 
 
-def _mean(moments: Moments) -> Estimates:
-    value, centre = moments.sample.values[0], float(moments.centring.centres[0])
-    return _confined(moments.estimate(lambda means: centre + means[0,]), float(value.low), float(value.high))
+def _mean(i: int) -> Formula:
+    def estimate(moments: Moments) -> Estimates:
+        value, centre = moments.sample.values[i], float(moments.centring.centres[i])
+        return _confined(
+            moments.estimate(lambda means: centre + means[i,]), float(value.low), float(value.high)
+        )
+
+    return Formula(((i,),), estimate)
+
+
+def _scatter(i: int, j: int) -> Formula:
+    def estimate(moments: Moments) -> Estimates:
+        estimates = moments.estimate(lambda means: means[()] * _covariance_of(means, i, j))
+        return _confined(estimates, 0 if i == j else -_FAR, _FAR)
+
+    return Formula(((i,), (j,), (i, j)), estimate)
 
 
 def _covariance_of(means: Means, i: int, j: int) -> Floats:
@@ -84,7 +98,7 @@ def _regression(intercept: bool) -> Formula:
             slope = _covariance_of(means, 0, 1) / _covariance_of(means, 1, 1)
             return y + means[0,] - slope * (x + means[1,]) if intercept else slope
 
-        return _varying(moments, _confined(moments.estimate(of_means), -1e100, 1e100), 1)
+        return _varying(moments, _confined(moments.estimate(of_means), -_FAR, _FAR), 1)
 
     return Formula(((0,), (1,), (0, 1), (1, 1)), estimate)
 
@@ -96,7 +110,12 @@ def _confined(estimates: Estimates, low: float, high: float) -> Estimates:
 
 
 FORMULAS: Mapping[str, Formula] = {
-    "avg": Formula(((0,),), _mean),
+    "avg": _mean(0),
+    "regr_avgy": _mean(0),
+    "regr_avgx": _mean(1),
+    "regr_syy": _scatter(0, 0),
+    "regr_sxy": _scatter(0, 1),
+    "regr_sxx": _scatter(1, 1),
     "var_pop": _covariance(0, 0, corrected=False),
     "var_samp": _covariance(0, 0, corrected=True),
     "variance": _covariance(0, 0, corrected=True),

@@ -121,7 +121,7 @@ class Moments:
         )
         values = [per_row * n + s / factor for n, s in zip(count.values, centred.values, strict=True)]
         scale = math.hypot(per_row * count.scale, centred.scale / factor)
-        cut = abs(float(per_row)) * count.cut + centred.cut / float(factor)
+        cut = centred.cut / float(factor) + (abs(float(per_row)) * count.cut if per_row else 0)
         return replace(centred, values=values, scale=scale, cut=cut, whole=False)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from dp4sql_proxy.mechanisms.margins import Sums
@@ -45,6 +45,7 @@ class Results:
 class Needs:
     def __init__(self) -> None:
         self.totals: dict[Total, tuple[str, ...]] = {}  # each with the values in it that have no range
+        self.wholes: dict[Total, Total] = {}  # for a conditional sum, the plain sum of the same value
         self.products: defaultdict[Sample, list[Product]] = defaultdict(lambda: [()])
         self.percentiles: defaultdict[Sample, list[Percentile]] = defaultdict(list)
 
@@ -59,13 +60,19 @@ class Needs:
         if percentile not in self.percentiles[sample]:
             self.percentiles[sample].append(percentile)
 
+    def order(self, sample: Sample) -> int:
+        return max(map(len, self.products[sample]))
+
+    def name(self, sample: Sample) -> str:
+        return f"the {'mean' if self.order(sample) == 1 else 'spread'} of {sample.name}"
+
     def parts(self) -> list[Part]:
         """Raises Unbounded if a route has no bound for one of them."""
         parts, totals = list[Part](), dict(self.totals)
         for sample, products in self.products.items():
             terms = [Centring.on_ranges(sample).term(sample, product) for product in products]
             if any(_takes_cap(sample.rows, term) for term in terms):
-                name, weight = f"the moments of {sample.name}", Fraction(len(products) + 1, 2)
+                name, weight = self.name(sample), Fraction(len(products) + 1, 2)
                 parts.append(Part(sample, name, sample.rows, True, sample.rows.per_owner(), weight))
             else:
                 unranged = tuple(value.name for value in sample.values if not value.bounded)
@@ -78,10 +85,10 @@ class Needs:
                 else required(ranks.inferred(sample), statistic.name, rows)
             )
             parts.append(Part(Ranked(sample), statistic.name, rows, statistic.capped, bound, Fraction(3)))
-        return [*_sums(totals), *parts]
+        return [*_sums(totals, self.wholes), *parts]
 
 
-def _sums(totals: Mapping[Total, tuple[str, ...]]) -> Iterator[Part]:
+def _sums(totals: Mapping[Total, tuple[str, ...]], wholes: Mapping[Total, Total]) -> Iterator[Part]:
     """Each total is a statistic of its own, so that a small one gets little noise.
 
     But conditional counts often divide the same rows among them, so one cap serves all at the price of one.
@@ -96,6 +103,8 @@ def _sums(totals: Mapping[Total, tuple[str, ...]]) -> Iterator[Part]:
         elif term.whole and term.low == 0 and term.high == 1:
             indicators[rows].append(term)
         else:
+            if whole := wholes.get((rows, term)):
+                statistic = replace(statistic, part_of=Statistic(rows, whole[1:], True, ""))
             yield Part(statistic, term.name, rows, True, statistic.per_cap(keys))
     for rows, terms in indicators.items():
         name = terms[0].name if len(terms) == 1 else f"{len(terms)} conditional counts"

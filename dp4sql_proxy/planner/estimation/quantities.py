@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, cast, constant, not_null, predicate
-from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr, Relation
+from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr, Relation
 from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.inference.facts import facts
@@ -43,6 +43,7 @@ class Quantity:
 
     @staticmethod
     def of(argument: Expr, source: Relation, policy: Policy) -> "Quantity":
+        argument = unwidened(argument)
         raw = _as_number(argument)
         low, high = value_range(argument, source, policy)
         step = _step(raw, value_bounds(argument, source, policy).step if raw is argument else MICROSECOND)
@@ -85,6 +86,14 @@ class Quantity:
         if (self.low >= 0 and value < 0) or (self.high <= 0 and value > 0):
             return 0
         return round(value / self.step) * self.step if self.step else value
+
+
+def unwidened(argument: Expr) -> Expr:
+    """Without the cast that PostgreSQL adds for the likes of corr, which would hide the value's step."""
+    match argument:
+        case Cast(operand, type) if type == FLOAT8 and operand.type.is_number:
+            return operand
+    return argument
 
 
 def name_of(argument: Expr) -> str:

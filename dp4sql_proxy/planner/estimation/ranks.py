@@ -63,7 +63,7 @@ def inferred(sample: Sample) -> Bounds:
 
 def statistic(sample: Sample) -> Statistic:
     capped = sample.rows.takes_cap(inferred(sample))
-    name = f"the ranks of {sample.name}"
+    name = f"the quantiles of {sample.name}"
     return Statistic(sample.rows, (_counting(sample),), capped, name, _DAMAGE, _NOISE_IN_RANKS)
 
 

@@ -34,8 +34,8 @@ async def release(
             sample.rows,
             tuple(centring.term(sample, product) for product in needs.products[sample]),
             True,
-            f"the moments of {sample.name}",
-            damage=_DAMAGE[max(map(len, needs.products[sample]))],
+            needs.name(sample),
+            damage=_DAMAGE[needs.order(sample)],
             counts_rows=True,
         )
         for sample, centring in centred.items()

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 # With no bounds to go by, caps are sought between these.
 _SMALLEST_CAP, _LARGEST_CAP = 2.0**-24, 2.0**110
-_MOST_ROWS = 2.0**30  # of one entity
+_MANY_ROWS, _MOST_ROWS = 200, 2.0**30  # of one entity
 _SHARING = 4  # a shared row is lost only if all its holders are cut, so noise matters this much more
 _CELLS_ON_THE_LOOP = 2000
 
@@ -38,6 +38,7 @@ class Statistic:
     damage: float = 1.0  # as in `Problem`
     noise: float = 1.0
     counts_rows: bool = False
+    part_of: "Statistic | None" = None  # the same sum, over more of the rows
 
     @property
     def whole(self) -> bool:
@@ -70,6 +71,7 @@ class Statistic:
             self.damage,
             self.noise * (1 if self.rows.shared is None else _SHARING),
             self.counts_rows or (self.whole and per_row <= len(self.terms)),
+            loose=self.rows.most > _MANY_ROWS and per_row > len(self.terms),
         )
 
 
@@ -82,15 +84,17 @@ class Release:
 async def measure(fetch: Fetch, cells: Cells, purses: Mapping[Statistic, Purse]) -> dict[Statistic, Release]:
     """Spends each statistic's purse on it. Those over the same rows and on the same route share a scan."""
     scans: defaultdict[tuple[Rows, bool], list[Statistic]] = defaultdict(list)
-    for statistic in purses:
+    for statistic in sorted(purses, key=lambda statistic: statistic.part_of is not None):
         scans[statistic.rows, statistic.capped].append(statistic)
-    released = {}
+    released: dict[Statistic, Release] = {}
     for (rows, capped), statistics in scans.items():
         if capped:
             found = await ladders(fetch, rows, cells, [statistic.terms for statistic in statistics])
             for statistic, ladder in zip(statistics, found, strict=True):
                 purse = purses[statistic]
-                cap = choose_cap(statistic.problem(cells, len(cells)), ladder.population, purse)
+                whole = released.get(statistic.part_of) if statistic.part_of else None
+                spare = whole.cap if whole and whole.cap and not whole.cap.blind else None
+                cap = choose_cap(statistic.problem(cells, len(cells)), ladder.population, purse, spare)
                 draw = partial(release_capped, statistic, cells, ladder, cap, purse)
                 released[statistic] = await off_the_loop(draw, len(cells))
         else:
@@ -116,7 +120,7 @@ def release_capped(statistic: Statistic, cells: Cells, ladder: Ladder, cap: Cap,
 
 def cap_remark(statistic: Statistic, cap: Cap, in_units: bool = True) -> str:
     """`in_units` is false if the norm mixes terms, so that its size would mean nothing to an analyst."""
-    name = statistic.name
+    name = statistic.name.replace("the ", "The ", statistic.name.startswith("the "))
     if cap.limit is None:
         reason = "too few entities to choose a cap" if cap.blind else "no cap beats the declared bounds"
         return f"{name}: {reason}, so nothing was cut."

@@ -12,11 +12,13 @@ CREATE TABLE orders (
     placed_at timestamptz NOT NULL, took interval
 );
 INSERT INTO users
-SELECT i, 18 + (random() * 60)::int, (ARRAY['Oslo', 'Lima', 'Pune', NULL])[1 + i % 4], (ARRAY['a', 'b'])[1 + i % 2]
+SELECT i, 18 + (random() * 60)::int, (ARRAY['Oslo', 'Lima', 'Pune', NULL])[1 + i % 4],
+       (ARRAY['a', 'b'])[1 + i % 2]
 FROM generate_series(1, 60) i;
 INSERT INTO orders
 SELECT row_number() OVER (), u, CASE WHEN random() < 0.9 THEN random() * 600 - 100 END, random() * 3,
-       1 + (random() * 8)::int, nullif((random() * 30)::int, 0), (ARRAY['new', 'sent', 'lost'])[1 + (u + k) % 3],
+       1 + (random() * 8)::int, nullif((random() * 30)::int, 0),
+       (ARRAY['new', 'sent', 'lost'])[1 + (u + k) % 3],
        CASE WHEN random() < 0.9 THEN random() < 0.6 END, date '2024-01-01' + (random() * 300)::int,
        timestamptz '2024-01-01 00:00+00' + random() * interval '300 days', random() * interval '50 hours'
 FROM generate_series(1, 60) u, generate_series(1, 1 + u % 9) k;

@@ -1,5 +1,6 @@
 """At a huge ε, every aggregate equals PostgreSQL's, on every route and with or without declared bounds."""
 
+import math
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -16,14 +17,17 @@ CALLS = [
     "count(*), count(amount), sum(amount), avg(amount), avg(items) FILTER (WHERE paid), avg(took)",
     "sum(weight), avg(weight), variance(amount), var_pop(items), stddev(weight), stddev_pop(amount)",
     "covar_pop(amount, items), covar_samp(weight, items), corr(amount, weight)",
-    "regr_slope(amount, items), regr_intercept(amount, items), regr_r2(amount, items)",
+    "regr_slope(amount, items), regr_intercept(amount, items), regr_r2(amount, items),"
+    " regr_count(amount, items), regr_avgx(amount, items), regr_sxy(amount, items)",
     "count(DISTINCT user_id), count(DISTINCT product), count(DISTINCT items) FILTER (WHERE NOT paid)",
     "sum(DISTINCT items), avg(DISTINCT items), sum(DISTINCT amount)",
     "min(amount), max(amount), max(items), min(weight)",
     "min(day), max(placed_at), min(took) FILTER (WHERE paid)",
-    "percentile_cont(0.5) WITHIN GROUP (ORDER BY amount), percentile_cont(0.9) WITHIN GROUP (ORDER BY amount),"
+    "percentile_cont(0.5) WITHIN GROUP (ORDER BY amount),"
+    " percentile_cont(0.9) WITHIN GROUP (ORDER BY amount),"
     " percentile_cont(0.33) WITHIN GROUP (ORDER BY weight DESC)",
-    "percentile_disc(0.5) WITHIN GROUP (ORDER BY items), percentile_disc(0.25) WITHIN GROUP (ORDER BY day DESC),"
+    "percentile_disc(0.5) WITHIN GROUP (ORDER BY items),"
+    " percentile_disc(0.25) WITHIN GROUP (ORDER BY day DESC),"
     " percentile_cont(0.5) WITHIN GROUP (ORDER BY took)",
     "bool_or(paid), bool_and(paid), every(items > 0), bool_or(items > 99)",
 ]
@@ -74,3 +78,11 @@ def test_equals_postgresql_at_a_huge_epsilon(setting, sql):
     assert ours.types == theirs.types
     unmatched = [row for row in theirs.rows if not any(all(map(agree, mine, row)) for mine in ours.rows)]
     assert (unmatched, len(ours.rows)) == ([], len(theirs.rows)), ours.rows
+
+
+@pytest.mark.parametrize("calls", CALLS)
+def test_noise_that_swamps_the_data_still_gives_valid_values(setting, calls):
+    harness, route = setting
+    rows = harness.ask(f"SELECT status, {calls} FROM orders GROUP BY 1", 0.01, route=route).rows
+    assert len(rows) == 3
+    assert all(math.isfinite(value) for row in rows for value in row if isinstance(value, float | Decimal))
