@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import cast
 
 from dp4sql_proxy.server.faults import Disconnected
@@ -28,6 +29,7 @@ class Channel(asyncio.Protocol):
         self._outgoing = bytearray()
         self._waiter: asyncio.Future[None] | None = None
         self._paused = False
+        self._unsent = False
 
     async def receive(self) -> bytes:
         while (message := self.framer.message()) is None:
@@ -75,11 +77,17 @@ class Channel(asyncio.Protocol):
     def close(self) -> None:
         self.on_lost = None
         self.push()
-        # A gentle close waits for the buffer to empty, which a peer that never reads would hold up for ever.
-        if not self.lost and self._transport.get_write_buffer_size():
+        self._unsent = not self.lost and self._transport.get_write_buffer_size() > 0
+        self._transport.close()
+
+    async def linger(self, seconds: float) -> None:
+        """After `close`, waits for the last bytes to leave. A peer that never reads cannot hold that up."""
+        if self._unsent:
+            with suppress(Disconnected, TimeoutError):
+                async with asyncio.timeout(seconds if self.stalled_since is None else 0):
+                    while True:
+                        await self._wait()
             self._transport.abort()
-        else:
-            self._transport.close()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)

@@ -74,7 +74,10 @@ class Link:
     @classmethod
     async def open(cls, socket: Path, client: Channel) -> "Link":
         loop = asyncio.get_running_loop()
-        _, mirror = await loop.create_unix_connection(lambda: Channel(limits.ROW_BYTES), str(socket))
+        try:
+            _, mirror = await loop.create_unix_connection(lambda: Channel(limits.ROW_BYTES), str(socket))
+        except OSError:
+            raise Fatal("57P03", "the proxy cannot reach its mirror", "Try again shortly.") from None
         return cls(mirror, client)
 
     async def start(self, parameters: Mapping[bytes, bytes]) -> None:

@@ -9,7 +9,7 @@ import signal
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from dp4sql_proxy.engines.base import Backend
@@ -140,19 +140,23 @@ class Server:
                 session.enforce_deadlines(now)
 
     async def _check_analysts(self) -> None:
-        """Ends the connections of analysts who were removed, or whose password changed."""
         while True:
             await asyncio.sleep(limits.ANALYST_CHECK_SECONDS)
-            visitors = [(session, session.visitor) for session in self._sessions.all if session.visitor]
-            # While the ledger is down, nothing new is released anyway.
-            with suppress(Refusal):
-                names = {visitor.name for _, visitor in visitors}
-                verifiers = {name: await self._service.ledger.verifier(name) for name in names}
-                for session, visitor in visitors:
-                    if verifiers[visitor.name] != visitor.verifier:
-                        session.end(
-                            Fatal("28000", "terminating connection because its login is no longer valid")
-                        )
+            try:
+                await self._end_invalid_logins()
+            except Refusal:
+                pass  # the ledger is down, so nothing new is released anyway
+            except Exception:
+                log.exception("internal error while checking logins")
+
+    async def _end_invalid_logins(self) -> None:
+        """Those of analysts who were removed, or whose password changed."""
+        visitors = [(session, session.visitor) for session in self._sessions.all if session.visitor]
+        names = {visitor.name for _, visitor in visitors}
+        verifiers = {name: await self._service.ledger.verifier(name) for name in names}
+        for session, visitor in visitors:
+            if verifiers[visitor.name] != visitor.verifier:
+                session.end(Fatal("28000", "terminating connection because its login is no longer valid"))
 
 
 async def _retire(sessions: list[Session], cause: Fatal) -> None:

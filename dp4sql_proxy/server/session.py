@@ -126,6 +126,7 @@ class Session:
         self._ending = Disconnected()  # nothing may interrupt the tidying up
         self._say_farewell(cause)
         await self._tidy_up()
+        await self._client.linger(limits.OVERRUN_SECONDS)
 
     async def _log_in(self) -> Conversation | None:
         sessions, client = self._sessions, self._client

@@ -79,7 +79,7 @@ async def _run_batch(conversation: Conversation, statements: Sequence[Statement]
 
 
 async def _run(conversation: Conversation, statement: Statement, hide: bytes = b"") -> None:
-    kind = statement.kind
+    kind, errors = statement.kind, conversation.link.errors
     with conversation.refusals():
         sql = statement.sql.encode(conversation.link.codec)
         if _is_for_the_mirror(conversation, kind):
@@ -95,6 +95,8 @@ async def _run(conversation: Conversation, statement: Statement, hide: bytes = b
         conversation.close(Close(STATEMENT, b""), b"3")
         conversation.close(Close(PORTAL, b""), b"3")
     await conversation.sync()
+    if conversation.link.errors > errors:
+        await _relay(conversation, b"", EVERYTHING)  # like any query, this drops the unnamed statement
 
 
 async def _relay(conversation: Conversation, sql: bytes, hide: bytes = b"", shift: int = 0) -> None:

@@ -3,7 +3,7 @@
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
@@ -123,13 +123,16 @@ def test_lifting_the_mirrors_time_out_does_not_lift_the_proxys(town, monkeypatch
     eventually(lambda: not is_running(pid))
 
 
-@pytest.mark.parametrize("sql", [FLOOD, b"SELECT generate_series(1, 1000000000), repeat('x', 999)"])
-def test_a_client_that_stops_reading_stops_the_source_and_is_then_dropped(town, monkeypatch, sql):
+@pytest.mark.parametrize(
+    ("sql", "tls"),
+    [(FLOOD, "disable"), (b"SELECT generate_series(1, 1000000000), repeat('x', 999)", "require")],
+)
+def test_a_client_that_stops_reading_stops_the_source_and_is_then_dropped(town, monkeypatch, sql, tls):
     sessions = town.server._sessions
     eventually(lambda: not sessions.all)
-    with Raw(town.connect()) as raw:
+    with closing(town.connect(sslmode=tls)) as connection:
         (session,) = sessions.all
-        raw.send(SimpleQuery(sql))
+        connection.pgconn.send_query(sql)
         eventually(lambda: session._client.stalled_since)
         assert session._client._transport.get_write_buffer_size() < 4 * limits.MIB
         monkeypatch.setattr(limits, "UNREAD_SECONDS", 0.05)

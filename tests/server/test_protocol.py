@@ -73,6 +73,12 @@ SCRIPTS = {
     "the unnamed statement outlives a sync but not a query": [
         *(parse(COUNT), SYNC, bind(), execute(), SYNC, query(COUNT), bind(), execute(), SYNC),
     ],
+    "a failed query leaves no unnamed statement": [
+        query(f"DECLARE c CURSOR FOR {COUNT}"),
+        bind(),
+        execute(),
+        SYNC,
+    ],
     "duplicate portal": [parse(COUNT), bind(portal="p"), bind(portal="p"), execute("p"), SYNC],
     "unknown portal": [execute("p"), SYNC, Describe(PORTAL, b"p"), SYNC],
     "error before": [*run("SELECT 1 / 0"), *run(COUNT), SYNC, *run(COUNT), SYNC],
