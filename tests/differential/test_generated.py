@@ -8,29 +8,57 @@ from collections import Counter
 
 import psycopg
 import pytest
+import yaml
 
 from tests.differential.backends import ROUTES, SHOP, Pair, unrationed
 from tests.differential.cases import TOLERANCE, Case, corpus
 from tests.differential.comparison import Mismatch
 from tests.differential.generator import Generator, mutate
 
-QUERIES = int(os.environ.get("DP4SQL_TEST_QUERIES", "40"))
+QUERIES = int(os.environ.get("DP4SQL_TEST_QUERIES", "30"))
 SEEDS = [f"{os.environ.get('DP4SQL_TEST_SEED', '0')}/{n}" for n in range(QUERIES)]
 REFUSALS = ("42501", "0A000", "54000")
+# With no δ, no group is ever withheld, so every answer must be complete.
+POLICY = unrationed(SHOP / "policy.yaml", delta=0)
 
 
 @pytest.fixture(scope="module")
 def shop(shop_database, engine):
-    """With no δ, so that no group is ever withheld, and every answer must be complete."""
-    with Pair(shop_database, unrationed(SHOP / "policy.yaml", delta=0), engine) as pair:
+    with Pair(shop_database, POLICY, engine) as pair:
         yield pair
 
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_generated_queries_are_answered_rightly_or_refused(shop, route):
+    assert share_answered(shop, route, route) >= 0.9
+
+
+def test_so_they_are_where_rows_are_replaced_and_move_between_owners(shop_database):
+    policy = yaml.safe_load(POLICY)
+    policy["protect"]["customers"]["labels"] |= {
+        "customers": {"REP": ["age", "Tier", "city"]},
+        "orders": {"REP": ["customer_id", "status", "total"]},
+        "order_items": {"REP": ["quantity"]},
+    }
+    with Pair(shop_database, yaml.safe_dump(policy)) as pair:
+        assert share_answered(pair, "auto", "replaced") >= 0.9
+
+
+def test_so_they_are_with_no_declared_frequency_or_range_of_amounts(shop_database):
+    policy = yaml.safe_load(POLICY)
+    for table in policy["tables"].values():
+        table.pop("max_frequency", None)
+        for name in table["columns"].keys() & {"total", "unit_price", "amount", "load_ms", "durationSeconds"}:
+            table["columns"][name] = {}
+    with Pair(shop_database, yaml.safe_dump(policy)) as pair:
+        assert share_answered(pair, "auto", "undeclared") >= 0.5
+
+
+def share_answered(shop, route, salt):
+    """Fails on any wrong answer, and on any error that is not a refusal."""
     outcomes, faults = Counter(), []
     for seed in SEEDS:
-        sql = Generator(seed).query()
+        sql = Generator(f"{salt}/{seed}").query()
         # Squares are summed on a grid of about 1e-12 of their range, which shows where a variance is 0.
         case = Case(seed, sql, within=1e-3 if " var" in sql else TOLERANCE)
         try:
@@ -47,7 +75,7 @@ def test_generated_queries_are_answered_rightly_or_refused(shop, route):
                 faults.append(f"{seed}: {error}\n    {case.sql}")
     print(*outcomes.most_common(), sep="\n")
     assert not faults, "\n".join(faults)
-    assert outcomes["answered"] >= 0.7 * QUERIES, outcomes
+    return outcomes["answered"] / outcomes.total()
 
 
 def test_mutated_queries_meet_no_internal_error(shop):

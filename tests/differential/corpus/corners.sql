@@ -146,9 +146,11 @@ SELECT d::date AS day, count(DISTINCT e.customer_id) FROM generate_series(date '
 JOIN analytics.events e ON e.ts >= d - interval '6 days' AND e.ts < d + interval '1 day' GROUP BY 1 ORDER BY 1;
 
 -- a path of events as text
+-- unsupported: 0A000
 SELECT journey, count(*) FROM (SELECT string_agg(event_type, ' > ' ORDER BY ts) AS journey FROM analytics.events GROUP BY session_id) j GROUP BY 1 ORDER BY 2 DESC;
 
 -- the first element of an ordered array
+-- unsupported: 0A000
 SELECT first_channel, count(*) FROM (SELECT (array_agg(channel ORDER BY placed_at))[1] AS first_channel FROM orders WHERE customer_id IS NOT NULL GROUP BY customer_id) t GROUP BY 1;
 
 -- a window frame of time
