@@ -1,6 +1,8 @@
 """PostgreSQL's types, which every engine's columns and every expression are described in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 
 def quote_name(name: str) -> str:
@@ -11,6 +13,19 @@ def quote_text(text: str) -> str:
     """A string literal that means the same under either value of standard_conforming_strings."""
     quoted = "'" + text.replace("'", "''") + "'"
     return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
+
+
+def array_literal(cells: Sequence[str | None]) -> str:
+    if cells and None not in cells:
+        # Most columns need no escapes, and then one join does it all.
+        joined = '","'.join(cast(Sequence[str], cells))
+        if "\\" not in joined and joined.count('"') == 2 * (len(cells) - 1):
+            return '{"' + joined + '"}'
+    quoted = (
+        "NULL" if cell is None else '"' + cell.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        for cell in cells
+    )
+    return "{" + ",".join(quoted) + "}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.release.answer import TextRow
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.interrupt import Interrupt
 from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.probe import Probe
-from dp4sql_proxy.server.settings import has_standard_output, statement_timeout
+from dp4sql_proxy.server.settings import Values, has_standard_output, statement_timeout
 from dp4sql_proxy.server.substitute import TEXT_ARRAY_OID, Substitute
 from dp4sql_proxy.wire import backend
 from dp4sql_proxy.wire.framing import INT16, UINT32, frame
@@ -41,11 +40,9 @@ class Delivery:
         settings = await self._probe.settings()
         self._interrupt.limit(statement_timeout(settings))
         binary = formats is not None and BINARY in formats
-        if binary and not feed.shape.has_binary_form:
-            raise Unsupported(
-                "a row value cannot be sent in binary format", "Cast it to text, or use to_json."
-            )
-        as_printed = not binary and has_standard_output(settings) and settings["TimeZone"] == feed.time_zone
+        if binary:
+            feed.shape.require_binary_form()
+        as_printed = _prints_alike(feed, settings, binary)
         sent = 0
         while sent != count and (rows := await self._take(feed, None if count is None else count - sent)):
             sent += len(rows)
@@ -65,13 +62,17 @@ class Delivery:
     async def copy(self, feed: Feed, tail: str) -> None:
         """The mirror copies each chunk in turn. The client gets one header and one trailer for them all."""
         client = self._link.client
-        self._interrupt.limit(statement_timeout(await self._probe.settings()))
+        settings = await self._probe.settings()
+        self._interrupt.limit(statement_timeout(settings))
         response, of_no_rows = await self._copy(feed.shape.holding(), tail)
         binary = response[5] == BINARY
+        if binary:
+            feed.shape.require_binary_form()
+        shape = feed.shape.as_text() if _prints_alike(feed, settings, binary) else feed.shape
         client.send(response)
         sent = 0
         while rows := await self._take(feed, None):
-            _, data = await self._copy(feed.shape.holding(rows), tail)
+            _, data = await self._copy(shape.holding(rows), tail)
             if sent:
                 data = _without_binary_header(data) if binary else data.removeprefix(of_no_rows)
             client.send(data.removesuffix(_BINARY_COPY_TRAILER) if binary else data)
@@ -91,6 +92,11 @@ class Delivery:
 
     async def _take(self, feed: Feed, count: int | None) -> Sequence[TextRow]:
         return await self._interrupt.run(partial(feed.take, count))
+
+
+def _prints_alike(feed: Feed, settings: Values, binary: bool) -> bool:
+    """The mirror would give back the very text that it was given."""
+    return not binary and has_standard_output(settings) and settings["TimeZone"] == feed.time_zone
 
 
 def _without_binary_header(messages: bytes) -> bytes:

@@ -236,8 +236,8 @@ class Conversation:
         if isinstance(kind, Fetch):
             if not kind.forward:
                 raise Unsupported(
-                    f"a cursor over more than {limits.SMALL_RESULT_ROWS} rows can only fetch forward",
-                    "Use FETCH FORWARD, or add a LIMIT to the query.",
+                    "this cursor is streamed, so it can only fetch forward",
+                    f"To scroll, select at most {limits.SMALL_RESULT_ROWS} rows, with no row values.",
                 )
             verb, max_rows = kind.verb, None if kind.verb == "MOVE" else max_rows
             left = None if kind.count is None else kind.count - portal.fetched

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.mirror.resolver import PARSE_SETTINGS
+from dp4sql_proxy.policy.types import array_literal
 from dp4sql_proxy.server.link import EVERYTHING, OWN, Link, Reply
 from dp4sql_proxy.server.settings import OWN_SETTINGS, STANDARD_OUTPUT, Values, has_standard_output
 from dp4sql_proxy.server.statements import ExecutePrepared
 from dp4sql_proxy.wire.backend import Column, decode_data_row
 from dp4sql_proxy.wire.frontend import BINARY, PORTAL, Close, Execute
-from dp4sql_proxy.wire.values import array_literal, codec_of
+from dp4sql_proxy.wire.values import codec_of
 
 _SETTINGS = tuple({*OWN_SETTINGS, *PARSE_SETTINGS, *STANDARD_OUTPUT, "statement_timeout", "client_encoding"})
 _READ_SETTINGS = (

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dp4sql_proxy.policy.types import quote_name, quote_text
+from dp4sql_proxy.engines.tokens import replace_parameters
+from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.policy.types import array_literal, quote_name, quote_text
 from dp4sql_proxy.release.answer import PostProcessing, TextRow
-from dp4sql_proxy.server.lexer import tokenize
-from dp4sql_proxy.wire.values import array_literal
 
 TEXT_ARRAY_OID = 1009
 # Text cannot be cast to these, and it is already what a client of the text format would get.
@@ -20,14 +20,9 @@ class Substitute:
 
     def inlined(self) -> str:
         """For COPY, which takes no parameters."""
-        pieces: list[str] = []
-        at = 0
-        for token in tokenize(self.sql):
-            if token.kind == "parameter":
-                array = quote_text(self.arrays[int(token.value[1:]) - 1])
-                pieces += self.sql[at : token.start], f"({array}::pg_catalog.text[])"
-                at = token.end
-        return "".join(pieces) + self.sql[at:]
+        return replace_parameters(
+            self.sql, lambda n: f"({quote_text(self.arrays[n - 1])}::pg_catalog.text[])"
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +49,15 @@ class Shape:
         unnests = ", ".join(f"pg_catalog.unnest(${n})" for n in range(1, len(columns) + 1))
         return self.finish(PostProcessing(f"SELECT * FROM ROWS FROM ({unnests})", columns, None))
 
+    def as_text(self) -> "Shape":
+        return Shape(self.names, ["pg_catalog.text"] * len(self.names))
+
     @property
     def has_binary_form(self) -> bool:
         return not any(type_name in _ANONYMOUS for type_name in self.types)
+
+    def require_binary_form(self) -> None:
+        if not self.has_binary_form:
+            raise Unsupported(
+                "a row value cannot be sent in binary format", "Cast it to text, or use to_json."
+            )

@@ -101,7 +101,12 @@ class TakeOver:
         answer = await self._answer(statement, select, query, shape, values)
 
         portal = Portal(kind, bind.result_formats, columns, pure=not resolved.impure)
-        if isinstance(answer, Feed) and isinstance(kind, Declare) and not answer.open:
+        if (
+            isinstance(answer, Feed)
+            and isinstance(kind, Declare)
+            and not answer.open
+            and shape.has_binary_form
+        ):
             answer = shape.holding(await answer.take())
         if isinstance(answer, Feed):
             portal.feed, answer = answer, shape.holding()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import cast
 
 import numpy as np
 
@@ -34,19 +33,6 @@ _CODECS = {
 def codec_of(encoding: str) -> str:
     """Python lacks EUC_TW and MULE_INTERNAL, so only their ASCII part is served."""
     return _CODECS.get(encoding, "ascii")
-
-
-def array_literal(cells: Sequence[str | None]) -> str:
-    if cells and None not in cells:
-        # Most columns need no escapes, and then one join does it all.
-        joined = '","'.join(cast(Sequence[str], cells))
-        if "\\" not in joined and joined.count('"') == 2 * (len(cells) - 1):
-            return '{"' + joined + '"}'
-    quoted = (
-        "NULL" if cell is None else '"' + cell.replace("\\", "\\\\").replace('"', '\\"') + '"'
-        for cell in cells
-    )
-    return "{" + ",".join(quoted) + "}"
 
 
 def data_rows(rows: Sequence[Sequence[str | None]], codec: str) -> bytes:

@@ -187,6 +187,17 @@ def test_a_large_cursor_refuses_to_scroll_rather_than_lose_its_place(connection)
     assert refusal(connection, "FETCH PRIOR c").sqlstate == "0A000"
 
 
+def test_a_row_value_is_never_sent_as_text_in_the_guise_of_binary(connection):
+    sql = "SELECT (id, name) FROM district"
+    assert refusal(connection, f"COPY ({sql}) TO STDOUT BINARY").sqlstate == "0A000"
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        connection.execute(sql, binary=True)
+    connection.execute(f"BEGIN; DECLARE c CURSOR FOR {sql} ORDER BY id")
+    assert connection.execute("FETCH c").fetchone() == (("1", "Altstadt"),)
+    with pytest.raises(psycopg.errors.FeatureNotSupported):
+        connection.execute("FETCH c", binary=True)
+
+
 def test_a_large_cursor_follows_a_change_of_time_zone(connection):
     connection.execute("BEGIN; DECLARE c CURSOR FOR SELECT taken FROM reading ORDER BY id; SET TIME ZONE 2")
     assert connection.execute("FETCH c").pgresult.get_value(0, 0) == b"2024-01-01 02:01:00+02"

@@ -153,6 +153,7 @@ SCRIPTS = {
     ),
     "cursor outside a transaction": queries(f"DECLARE c CURSOR FOR {COUNT}"),
     "copy of a table": queries("COPY district TO STDOUT", "COPY public.district (name, id) TO STDOUT CSV"),
+    "copy under other settings": queries("SET DateStyle = German", "COPY district TO STDOUT"),
     "copy of no rows": queries(
         "COPY (SELECT * FROM reading WHERE id < 0) TO STDOUT (FORMAT csv, HEADER)",
         "COPY (SELECT * FROM reading WHERE id < 0) TO STDOUT (FORMAT binary)",

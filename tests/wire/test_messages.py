@@ -5,9 +5,10 @@ from psycopg import postgres
 from psycopg.adapt import Transformer
 from psycopg.pq import Format
 
+from dp4sql_proxy.policy.types import array_literal
 from dp4sql_proxy.wire import backend, frontend
 from dp4sql_proxy.wire.framing import UINT32, Framer, MessageTooLong, ProtocolError, frame
-from dp4sql_proxy.wire.values import array_literal, data_rows
+from dp4sql_proxy.wire.values import data_rows
 
 seeded = settings(derandomize=True, deadline=None)
 names = st.binary(max_size=5).map(lambda name: name.replace(b"\0", b""))
