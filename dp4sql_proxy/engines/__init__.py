@@ -18,10 +18,15 @@ async def connect(url: str) -> Backend:
                 from dp4sql_proxy.engines.duckdb.engine import DuckDBEngine
 
             return await DuckDBEngine.connect(url)
+        case "trino":
+            with _extra("trino"):
+                from dp4sql_proxy.engines.trino.engine import TrinoEngine
+
+            return await TrinoEngine.connect(url)
     # The URL may hold a password, so it is not repeated.
     raise SetupError(
         "The database URL is of no kind that dp4sql knows.",
-        "Write postgresql://USER@HOST:PORT/DATABASE or duckdb:PATH.",
+        "Write postgresql://USER@HOST:PORT/DATABASE, duckdb:PATH or trino://USER@HOST:PORT/CATALOG.",
     )
 
 

@@ -3,17 +3,39 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Any, Protocol, runtime_checkable
 
-from dp4sql_proxy.algebra.build import all_equal, any_of, constant, not_, not_null, predicate, scan, where
-from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Filter, Join, Relation, Scan, Select
+from dp4sql_proxy.algebra.build import (
+    TRUE,
+    all_equal,
+    any_of,
+    constant,
+    not_,
+    not_null,
+    predicate,
+    scan,
+    where,
+)
+from dp4sql_proxy.algebra.ir import (
+    Aggregate,
+    AggregateCall,
+    Column,
+    Extend,
+    Filter,
+    Join,
+    Relation,
+    Scan,
+    Select,
+    Union,
+)
 from dp4sql_proxy.errors import PremiseBroken
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.ownership import Ownership
 from dp4sql_proxy.policy.schema import ForeignKey, Table, TableName
-from dp4sql_proxy.policy.types import INT8
+from dp4sql_proxy.policy.types import BOOL, INT8
 from dp4sql_proxy.release.ports import Snapshot
 
 log = logging.getLogger(__name__)
@@ -46,6 +68,37 @@ class Violation:
         return f'{self.premise.table}: "{self.premise.claim}" is false for {found}'
 
 
+@dataclass(frozen=True, slots=True)
+class Proviso:
+    """Premises that a statement checks as it runs, for an engine whose statements share no snapshot."""
+
+    premises: Sequence[Premise]
+    on_breach: Callable[[], None]
+
+    def attach(self, select: Select) -> Select:
+        """Each row gets the number of breaches, and there is a row even where the statement has none."""
+        count, is_row = Column("breaches", INT8), Column("is row", BOOL)
+        counts = Union((count,), tuple((p.breaches.relation, p.breaches.columns[:1]) for p in self.premises))
+        verdict = _summary(counts, AggregateCall("max", (count,), INT8))
+        both = Join("left", verdict.relation, Extend(select.relation, ((is_row, TRUE),)), TRUE)
+        return Select(both, (*select.columns, is_row, *verdict.columns), select.order)
+
+    def detach(self, rows: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        if any(int(row[-1]) for row in rows):
+            log.error("The data broke a premise of the policy while it was being read.")
+            self.on_breach()
+            raise PremiseBroken
+        return [tuple(row[:-2]) for row in rows if row[-2] is not None]
+
+
+@runtime_checkable
+class Shifting(Protocol):
+    """A Snapshot in name only: each of its statements may read another state of the data."""
+
+    def provided(self, proviso: Proviso) -> None:
+        """From now on, every statement that reads a private table must carry the proviso."""
+
+
 @dataclass(slots=True)
 class _Verdict:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -56,12 +109,19 @@ class Premises:
     def __init__(self, policy: Policy) -> None:
         self._groups = {"keys": tuple(_of_keys(policy)), "frequencies": tuple(_of_frequencies(policy))}
         self._verdicts: OrderedDict[tuple[str, str], _Verdict] = OrderedDict()
+        self._held: set[str] = set()  # when they were last checked
 
     async def check(self, snapshot: Snapshot, frequencies: bool) -> None:
         """Whole tables and whole groups of premises, so that a refusal cannot be aimed at anyone."""
-        for group in ("keys", "frequencies") if frequencies else ("keys",):
-            if self._groups[group] and not await self._holds(snapshot, group):
+        groups = [group for group in self._groups if self._groups[group] and (frequencies or group == "keys")]
+        # Where each statement checks for itself, a check ahead only makes a refusal free, and names its cause.
+        ahead = [g for g in groups if g not in self._held] if isinstance(snapshot, Shifting) else groups
+        for group in ahead:
+            if not await self._holds(snapshot, group):
                 raise PremiseBroken
+            self._held.add(group)
+        if groups and isinstance(snapshot, Shifting):
+            snapshot.provided(Proviso([p for group in groups for p in self._groups[group]], self._held.clear))
 
     async def violations(self, snapshot: Snapshot) -> list[Violation]:
         return await _violations(snapshot, [premise for group in self._groups.values() for premise in group])

@@ -1,6 +1,7 @@
 """One database behind a proxy, and the same database asked directly."""
 
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import psycopg
@@ -8,7 +9,7 @@ import yaml
 
 from benchmarks.tpch.load import load
 from tests.differential.comparison import HUGE_EPSILON, Mismatch, Truth, run
-from tests.support.elsewhere import COPIES, chosen_engines, refused_on
+from tests.support.elsewhere import COPIES, chosen_engines, refused_on, respelt
 from tests.support.postgres import create_database
 from tests.support.proxy import Proxy
 
@@ -50,6 +51,7 @@ def unrationed(policy_file, delta=0.5):
 
 class Pair:
     def __init__(self, database, policy, engine="postgres"):
+        self._engine = engine
         self._lacking = refused_on(engine)
         self._truths = {}
         with ExitStack() as stack:
@@ -74,7 +76,8 @@ class Pair:
         try:
             answer = self.ask(case, route)
         except psycopg.Error as error:
-            if error.sqlstate == "0A000" and case.title in self._lacking:
+            # A column of a type that the engine lacks is text there, and has no such function or operator.
+            if case.title in self._lacking and error.sqlstate in ("0A000", "42883", "42809", "42704"):
                 return
             if not error.sqlstate or error.sqlstate != case.refusal(route):
                 raise Mismatch(f"{error.sqlstate} {error.diag.message_primary or error}") from None
@@ -90,12 +93,14 @@ class Pair:
             options = f"-c TimeZone=UTC -c dp4sql.epsilon={HUGE_EPSILON} -c dp4sql.replay=off"
             self._proxied = self.proxy.connect(options=options)
         with _under(self._proxied, [f"SET dp4sql.route = {route}", *case.settings]):
-            return run(self._proxied, case.sql, case.parameters)
+            return run(self._proxied, respelt(case.sql, self._engine), case.parameters)
 
     def truth(self, case):
         if case.sql not in self._truths or case.settings or case.parameters:
             with _under(self.direct, case.settings):
-                self._truths[case.sql] = Truth(self.direct, case)
+                self._truths[case.sql] = Truth(
+                    self.direct, replace(case, sql=respelt(case.sql, self._engine))
+                )
         return self._truths[case.sql]
 
 

@@ -15,9 +15,19 @@ from dp4sql_proxy.policy.schema import ForeignKey, Key, Table, TableColumn, Tabl
 from dp4sql_proxy.policy.types import TEXT, SqlType, quote_name
 
 _SAME = {
-    "BOOLEAN": "bool", "SMALLINT": "int2", "INTEGER": "int4", "BIGINT": "int8", "FLOAT": "float4",
-    "DOUBLE": "float8", "VARCHAR": "text", "UUID": "uuid", "JSON": "jsonb", "DATE": "date",
-    "TIME": "time", "TIMESTAMP": "timestamp", "INTERVAL": "interval",
+    "BOOLEAN": "bool",
+    "SMALLINT": "int2",
+    "INTEGER": "int4",
+    "BIGINT": "int8",
+    "FLOAT": "float4",
+    "DOUBLE": "float8",
+    "VARCHAR": "text",
+    "UUID": "uuid",
+    "JSON": "jsonb",
+    "DATE": "date",
+    "TIME": "time",
+    "TIMESTAMP": "timestamp",
+    "INTERVAL": "interval",
 }
 _CONVERTED = {
     **dict.fromkeys(("TINYINT", "UTINYINT"), (SqlType("int2"), "CAST({0} AS SMALLINT)")),

@@ -1,11 +1,11 @@
 """A read-only DuckDB that can reach the one file or folder, and nothing else."""
 
 import asyncio
+import glob
 import hashlib
 import logging
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -16,12 +16,13 @@ import duckdb
 
 from dp4sql_proxy.algebra.ir import Select
 from dp4sql_proxy.algebra.query import Query
-from dp4sql_proxy.engines.base import Collation, failed, timed_out, unreachable
+from dp4sql_proxy.engines.base import Collation, failed, unreachable
 from dp4sql_proxy.engines.drift import require_support
 from dp4sql_proxy.engines.duckdb.catalog import Catalog, parquet_files, read_database, read_folder
 from dp4sql_proxy.engines.duckdb.vocabulary import TEMPLATES, TYPES
+from dp4sql_proxy.engines.threads import Workers
 from dp4sql_proxy.engines.translation.printing import translate_select, vetting
-from dp4sql_proxy.engines.translation.terms import Vocabulary, literal
+from dp4sql_proxy.engines.translation.terms import Vocabulary
 from dp4sql_proxy.engines.translation.zones import read_zone
 from dp4sql_proxy.errors import SetupError, Unavailable
 from dp4sql_proxy.planner.hardening import Dialect
@@ -34,8 +35,8 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_THREADS = 8
 _CHUNK_ROWS = 2048
+_REMEDY = "Write duckdb:PATH, where PATH is a DuckDB file or a folder of Parquet files."
 _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -56,12 +57,13 @@ class DuckDBEngine:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._is_folder = path.is_dir()
-        self._threads = ThreadPoolExecutor(_THREADS, "duckdb")
+        self.workers = Workers()
         self._spill = tempfile.TemporaryDirectory(prefix="dp4sql-duckdb-")
         config = {**_CONFIG, "temp_directory": self._spill.name}
         if self._is_folder:
             self._database = duckdb.connect(config=config)
-            self._database.execute(f"SET allowed_directories = [{literal(str(path))}]")
+            # DuckDB takes each path as a pattern, and checks it both before and after expanding it.
+            self._database.execute("SET allowed_directories = ?", [[str(path), glob.escape(str(path))]])
         else:
             # While it is open, DuckDB's lock keeps any other process from writing to the file.
             self._database = duckdb.connect(path, read_only=True, config=config)
@@ -100,19 +102,16 @@ class DuckDBEngine:
         yield DuckDBSnapshot(self, policy, catalog, state, zone)
 
     async def close(self) -> None:
-        self._threads.shutdown()
+        self.workers.close()
         self._database.close()
         self._spill.cleanup()
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
         return self._database.cursor()
 
-    def start(self, work: Callable[[], T]) -> "asyncio.Future[T]":
-        return asyncio.wrap_future(self._threads.submit(work))
-
     def state(self) -> str:
         """Changes when any file is written, replaced, added or removed."""
-        files = parquet_files(self._path).values() if self._is_folder else ()
+        files = parquet_files(self._path).values() if self._is_folder else [[self._path]]
         stats = ((path, path.stat()) for paths in files for path in paths)
         marks = [(str(path), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in stats]
         return hashlib.sha256(repr(marks).encode()).hexdigest()
@@ -128,9 +127,6 @@ class DuckDBEngine:
                 )
             self._known = known = (state, found)
         return known
-
-
-_REMEDY = "Write duckdb:PATH, where PATH is a DuckDB file or a folder of Parquet files."
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,21 +161,13 @@ class DuckDBSnapshot:
         )
 
     async def _run(self, cursor: duckdb.DuckDBPyConnection, work: Callable[[], T]) -> T:
-        running = self.engine.start(lambda: self._on_one_state(work))
         try:
-            async with asyncio.timeout(self.policy.queries.timeout_seconds):
-                return await asyncio.shield(running)
-        except TimeoutError:
-            raise timed_out(self.policy) from None
+            return await self.engine.workers.run(
+                lambda: self._on_one_state(work), cursor.interrupt, self.policy
+            )
         except (duckdb.Error, OSError) as error:
             log.error("DuckDB failed: %s: %s", type(error).__name__, error)
             raise failed() from None
-        finally:
-            # An interrupt that comes before the statement has begun is lost, so it is repeated.
-            while not running.done():
-                cursor.interrupt()
-                await asyncio.wait([running], timeout=0.05)
-            running.exception()
 
     def _on_one_state(self, work: Callable[[], T]) -> T:
         """Files have no snapshots. What was read while one changed is thrown away."""

@@ -1,10 +1,21 @@
 """DuckDB's spelling of each primitive. TRY turns a row's error into NULL."""
 
 TYPES = {
-    "bool": "BOOLEAN", "int2": "SMALLINT", "int4": "INTEGER", "int8": "BIGINT",
-    "float4": "REAL", "float8": "DOUBLE", "text": "VARCHAR", "varchar": "VARCHAR", "uuid": "UUID",
-    "date": "DATE", "time": "TIME", "timestamp": "TIMESTAMP", "timestamptz": "TIMESTAMP",
-    "interval": "INTERVAL", "jsonb": "JSON",
+    "bool": "BOOLEAN",
+    "int2": "SMALLINT",
+    "int4": "INTEGER",
+    "int8": "BIGINT",
+    "float4": "REAL",
+    "float8": "DOUBLE",
+    "text": "VARCHAR",
+    "varchar": "VARCHAR",
+    "uuid": "UUID",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMP",
+    "interval": "INTERVAL",
+    "jsonb": "JSON",
 }
 
 _RELATIONS = {
@@ -15,6 +26,7 @@ _RELATIONS = {
     "integer series": "(SELECT unnest(generate_series(CAST({0} AS BIGINT), {1}, {2}))) AS t (v)",
     "timestamp series": "(SELECT unnest(generate_series({0}, {1},"
     " to_months({2}) + to_days({3}) + to_microseconds({4})))) AS t (v)",
+    "array": "[{0}]",
     "enum": "ENUM({0})",
     "least": "least({0})",
     "greatest": "greatest({0})",
@@ -27,6 +39,7 @@ _TWICE_QUOTIENT = (
     "(CAST({0} * CAST({3} AS DECIMAL(38, 0)) AS HUGEINT) * CAST({5} AS HUGEINT) * 2"
     " // NULLIF(CAST({1} * CAST({4} AS DECIMAL(38, 0)) AS HUGEINT), 0))"
 )
+_FINITE = "CASE WHEN isfinite(TRY({0})) THEN TRY({0}) END"
 _NUMBERS = {
     "integer /": "({0} // {1})",
     "integer %": "({0} % {1})",
@@ -36,7 +49,8 @@ _NUMBERS = {
     "decimal sum": _WIDE,
     "decimal product": _WIDE,
     # DuckDB divides DECIMALs as floats. This divides their digits, and rounds half away from zero.
-    "decimal quotient": f"CAST(({_TWICE_QUOTIENT} + sign({{0}}) * sign({{1}})) // 2 AS DECIMAL(38, 0)) * {{6}}",
+    "decimal quotient": f"CAST(({_TWICE_QUOTIENT} + sign({{0}}) * sign({{1}})) // 2 AS DECIMAL(38, 0))"
+    " * {6}",
     "decimal round": "round({0}, {1})",
     "decimal trunc": "trunc({0}, {1})",
     "decimal floor": "floor({0})",
@@ -45,13 +59,12 @@ _NUMBERS = {
     "scientific": "printf('%.{1}e', CAST({0} AS DOUBLE))",
     "float result": "{0}",
     **{f"{name}(float8)": f"{name}({{0}})" for name in ("abs", "floor", "ceil", "trunc", "cbrt", "atan")},
-    **{f"{name}(float8)": f"TRY({name}({{0}}))" for name in ("sqrt", "sin", "cos", "tan", "asin", "acos")},
+    **{f"{n}(float8)": _FINITE.format(f"{n}({{0}})") for n in ("exp", "sin", "cos", "tan", "asin", "acos")},
     **{f"{name}(float8)": f"{name}(CASE WHEN {{0}} > 0 THEN {{0}} END)" for name in ("ln", "log")},
     "sqrt(float8)": "sqrt(CASE WHEN {0} >= 0 THEN {0} END)",
     "round(float8)": "CASE WHEN abs({0} - trunc({0})) = 0.5 THEN 2 * round({0} / 2) ELSE round({0}) END",
     "sign(float8)": "CAST(sign({0}) AS DOUBLE)",
-    "exp(float8)": "exp({0})",
-    "power(float8, float8)": "NULLIF(TRY(pow({0}, {1})), CAST('NaN' AS DOUBLE))",
+    "power(float8, float8)": _FINITE.format("pow({0}, {1})"),
     "pi()": "pi()",
 }
 
@@ -86,6 +99,7 @@ _TIMES = {
     "truncate": "TRY(CAST(date_trunc({1}, {0}) AS TIMESTAMP))",
     "to local": "TRY(timezone({1}, timezone('UTC', {0})))",
     "to instant": "TRY(timezone('UTC', timezone({1}, {0})))",
+    "date to timestamp": "TRY_CAST({0} AS TIMESTAMP)",
     "timestamp to date": "TRY_CAST({0} AS DATE)",
     "timestamp to time": "TRY(CAST({0} AS TIME))",
     "+(date, int4)": "TRY({0} + {1})",
@@ -111,6 +125,7 @@ _TIMES = {
 
 _TEXTS = {
     "matches": "regexp_matches({0}, {1})",
+    "search": "regexp_matches({0}, {1})",  # RE2 takes linear time, whatever the analyst's pattern
     "split part": "split_part({0}, {1}, {2})",
     "json ->": "TRY(json_extract({0}, {1}))",
     "json ->>": "TRY(json_extract_string({0}, {1}))",
@@ -144,7 +159,8 @@ _ERA = r"regexp_replace({}, ' \(BC\)(.*)', '\1 BC')"
 _TEXT_FORMS = {
     "read interval": "CAST({0} AS INTERVAL)",
     "write array": r"""'{{' || array_to_string([CASE WHEN e IS NULL THEN 'NULL'"""
-    r""" WHEN regexp_matches(e, '(?i)^(null)?$|[{{}},"\\\s]') THEN '"' || regexp_replace(e, '["\\]', '\\\0', 'g')"""
+    r""" WHEN regexp_matches(e, '(?i)^(null)?$|[{{}},"\\\s]')"""
+    r""" THEN '"' || regexp_replace(e, '["\\]', '\\\0', 'g')"""
     r""" || '"' ELSE e END FOR e IN CAST({0} AS VARCHAR[])], ',') || '}}' """,
     "write float4": _FLOAT,
     "write float8": _FLOAT,

@@ -12,9 +12,14 @@ from dp4sql_proxy.engines.translation.numbers import number_cast
 from dp4sql_proxy.engines.translation.terms import Term, Writer, any_term, literal
 from dp4sql_proxy.engines.translation.times import MICROSECONDS, MOMENTS, interval, local, time_cast
 from dp4sql_proxy.engines.translation.zones import fixed_offset
-from dp4sql_proxy.planner.guards.formats import INPUTS
 from dp4sql_proxy.policy.types import BOOL, INT4, INTERVAL, NUMERIC, SqlType
 
+_TRUE = ("t", "true", "y", "yes", "on", "1")
+_INPUTS = {
+    "integer": "[-+]?[0-9]+",
+    "numeric": "[-+]?(?:[0-9]+(?:[.][0-9]*)?|[.][0-9]+)(?:[eE][-+]?[0-9]{1,3})?",
+    "bool": f"(?i:{'|'.join(_TRUE)}|f|false|n|no|off|0)",
+}
 _INFINITIES = ("infinity", "-infinity")
 
 
@@ -42,7 +47,7 @@ def engine_text(w: Writer, text: str, type: SqlType) -> str:
     """For a public value. Nothing is rounded or dropped, since different groups must stay different."""
     match kind(type):
         case "bool":
-            return "true" if text[0] in "ty1" else "false"
+            return "true" if text.lower() in _TRUE else "false"
         case "array":
             raise w.refusal("an array that is not a column")
         case "numeric":
@@ -129,13 +134,13 @@ def _parsed(w: Writer, x: Term, type: SqlType) -> Term | None:
         return Term(f"TRY_CAST({x.sql} AS {w.type_name(type)})", type)
     if x.text is not None and target in MOMENTS and re.match(r"\d{4}-", x.text) and not type.modifiers:
         return constant(w, x.text, type)
-    if target not in ("integer", "numeric", "bool"):
+    if target not in _INPUTS:
         return None
-    matches = w.spell("matches", x, literal(rf"\A[ \t\r\n]*(?:{INPUTS[target]})[ \t\r\n]*\z"))
+    matches = w.spell("matches", x, literal(rf"\A[ \t\r\n]*(?:{_INPUTS[target]})[ \t\r\n]*\z"))
     spaces = literal(" \t\r\n")
     text = f"CASE WHEN {matches} THEN {w.spell('btrim(text, text)', x, spaces)} END"
     if target == "bool":
-        return Term(f"(lower({text}) IN ('t', 'true', 'y', 'yes', 'on', '1'))", type)
+        return Term(f"(lower({text}) IN ({', '.join(map(literal, _TRUE))}))", type)
     if target == "numeric" and not type.is_float:
         return number_cast(w, decimals.from_text(text), type)
     return any_term(f"TRY_CAST({text} AS {w.type_name(type)})", type)

@@ -90,7 +90,8 @@ def reshaped(x: Term, shape: Term) -> str:
     if x.whole <= shape.whole:
         return x.sql if type_of(x) == type else f"CAST({x.sql} AS {type})"
     largest = number(10**shape.whole - 1, shape.scale).sql
-    return f"COALESCE(TRY_CAST({x.sql} AS {type}), CASE sign({x.sql}) WHEN 1 THEN {largest} WHEN -1 THEN -{largest} END)"
+    end = f"CASE sign({x.sql}) WHEN 1 THEN {largest} WHEN -1 THEN -{largest} END"
+    return f"COALESCE(TRY_CAST({x.sql} AS {type}), {end})"
 
 
 def compare(w: Writer, symbol: str, a: Term, b: Term) -> str:
@@ -98,7 +99,8 @@ def compare(w: Writer, symbol: str, a: Term, b: Term) -> str:
         shape = hull([a, b])
         return f"({reshaped(a, shape)} {symbol} {reshaped(b, shape)})"
     (whole_a, part_a), (whole_b, part_b) = _split(w, a), _split(w, b)
-    return f"CASE WHEN {whole_a} = {whole_b} THEN {part_a} {symbol} {part_b} ELSE {whole_a} {symbol} {whole_b} END"
+    by_whole, by_part = f"{whole_a} {symbol} {whole_b}", f"{part_a} {symbol} {part_b}"
+    return f"CASE WHEN {whole_a} = {whole_b} THEN {by_part} ELSE {by_whole} END"
 
 
 def arithmetic(w: Writer, symbol: str, a: Term, b: Term) -> Term:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from fractions import Fraction
 
+from dp4sql_proxy.algebra.build import all_of, predicate
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.literals import read_number
 from dp4sql_proxy.algebra.signatures import COMPARISONS, common_type, element_of, kind, plain
@@ -30,6 +31,8 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
             return constant(w, text, type)
         case Cast(operand, type):
             return cast(w, *each(operand), type)
+        case Case(_, otherwise) if _is_shortcut(expr):
+            return translate(w, otherwise, columns)
         case Case(branches, otherwise, type):
             tests = each(*(test for test, _ in branches))
             shape, (*results, other) = unify(w, each(*(result for _, result in branches), otherwise), type)
@@ -41,7 +44,7 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
             clamped := _clamp(w, *each(operand), low, high, type)
         ):
             return clamped
-        case Call("nullif", (operand, Constant(str(text), SqlType("numeric")))) if read_number(text) is None:
+        case Call(_, (operand, _)) if _drops_non_finite(expr):
             return translate(w, operand, columns)  # a DECIMAL is always finite
         case Call("to_date" | "to_timestamp", (Constant(str(text)), Constant(str(layout))), type):
             return constant(w, _strptime(w, text, layout), type)
@@ -56,7 +59,25 @@ def unify(w: Writer, terms: Sequence[Term], type: SqlType) -> tuple[Term, list[s
         shape = replace(decimals.hull(terms), type=type, nullable=nullable)
         return shape, [decimals.reshaped(x, shape) for x in terms]
     low, high, exact = min(x.low for x in terms), max(x.high for x in terms), any(x.exact for x in terms)
-    return Term("", type, low, high, nullable=nullable, exact=exact), [x.sql for x in terms]
+    summed = all(x.summed or not x.size for x in terms)
+    return Term("", type, low, high, nullable=nullable, exact=exact, summed=summed), [x.sql for x in terms]
+
+
+def _is_shortcut(case: Case) -> bool:
+    """CASE WHEN x is in range THEN x ELSE the clamp of x END, which is only a quicker way to write the clamp."""
+    match case.branches, case.otherwise:
+        case [(test, x)], Call("least", [Call("greatest", [operand, low]), high]):
+            while isinstance(operand, Call) and (operand.name == "coalesce" or _drops_non_finite(operand)):
+                operand = operand.args[0]
+            return operand == x and test == all_of([predicate(">=", x, low), predicate("<=", x, high)])
+    return False
+
+
+def _drops_non_finite(call: Call) -> bool:
+    match call:
+        case Call("nullif", [_, Constant(str(text), SqlType("numeric"))]):
+            return read_number(text) is None
+    return False
 
 
 def _value(w: Writer, x: Term) -> Term:
@@ -70,11 +91,10 @@ def _clamp(w: Writer, x: Term, low: str, high: str, type: SqlType) -> Term | Non
     if floor is None or ceiling is None or floor > ceiling or type.is_float or plain(x.type) != plain(type):
         return None
     if x.nullable:
-        ends = [x, constant(w, low, type)]
-        x = _call(w, "coalesce", ends, type)
-    if not type.is_integer:
-        return decimals.clamp(w, x, Fraction(floor), Fraction(ceiling))
+        x = _call(w, "coalesce", [x, constant(w, low, type)], type)
     clamped = decimals.clamp(w, x, Fraction(floor), Fraction(ceiling))
+    if not type.is_integer:
+        return clamped
     ends = [constant(w, str(end), type) for end in (clamped.low, clamped.high)]
     return replace(clamped, sql=f"least(greatest({x.sql}, {ends[0].sql}), {ends[1].sql})", padded=True)
 
@@ -110,6 +130,8 @@ def _call(w: Writer, name: str, args: list[Term], type: SqlType) -> Term:
             return Term(f"({joined})", TEXT, nullable=False)
         case "= any", [x, array] if element_of(array.type) == plain(x.type):
             return Term(w.spell("among", x, array), BOOL)
+        case "array", [x, *_] if x.kind == "text" or x.type.is_integer or x.type.is_float:
+            return Term(w.spell("array", ", ".join(x.sql for x in args)), type)
         case "collate", [x, Term(text="C")]:
             return x
     result = text_call(w, name, args, type)

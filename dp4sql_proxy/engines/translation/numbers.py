@@ -88,6 +88,7 @@ def _integer_call(w: Writer, name: str, args: list[Term], type: SqlType) -> Term
             result = replace(result, nullable=a.nullable or b.nullable, exact=a.exact or b.exact)
         case "/" | "%", [a, b]:
             sql = w.spell(f"integer {name}", a, f"NULLIF({b.sql}, CAST(0 AS {w.type_name(type)}))")
+            sql = f"CAST({sql} AS {w.type_name(type)})"
             # The lowest integer has no opposite.
             return replace(any_term(sql if b.low > -1 else f"TRY({sql})", type), exact=a.exact)
         case "+" | "-" | "abs", [x]:
@@ -149,5 +150,5 @@ def _width_bucket(w: Writer, x: Term, low: Term, high: Term, count: Term) -> Ter
     else:
         place = apply("*", buckets, apply("/", offset, width))
     sql, most = apply("floor", place).sql, int(Fraction(count.text))
-    inside = f"CASE WHEN {sql} < 0 THEN 0 WHEN {sql} >= {most} THEN {most + 1} ELSE TRY_CAST({sql} AS INTEGER) + 1 END"
-    return Term(inside, INT4, 0, most + 1)
+    outside = f"WHEN {sql} < 0 THEN 0 WHEN {sql} >= {most} THEN {most + 1}"
+    return Term(f"CASE {outside} ELSE TRY(CAST({sql} AS INTEGER) + 1) END", INT4, 0, most + 1)

@@ -16,19 +16,19 @@ from dp4sql_proxy.algebra.ir import (
     Extend,
     Given,
     Join,
+    Limit,
     Relation,
     Scan,
     Select,
     Series,
     Union,
-    Values,
     Window,
     WindowCall,
 )
 from dp4sql_proxy.algebra.liveness import prune
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.signatures import kind
-from dp4sql_proxy.algebra.walk import columns_of, expressions, reads, selected
+from dp4sql_proxy.algebra.walk import columns_of, expressions, nodes, reads, selected
 from dp4sql_proxy.engines.translation import decimals
 from dp4sql_proxy.engines.translation.aggregates import aggregate, in_sums
 from dp4sql_proxy.engines.translation.conversions import constant, engine_text, output, read
@@ -113,13 +113,12 @@ class _Printer(Printer):
             case Extend(source, computed):
                 text = self.source(source, below)
                 return self.define(outputs, {c: self.term(e) for c, e in computed if c in needed}, text)
-            case Aggregate(source, keys, calls):
+            case Aggregate(source):
                 text = self.source(source, reads(*expressions(relation)))
-                if any(kind(key.type) == "interval" for key in keys):
-                    raise self._w.refusal("grouping by an interval", "Group by extract(epoch FROM ...).")
-                made = {c: aggregate(self._w, call, self._terms) for c, call in calls if c in needed}
-                grouping = f" GROUP BY {self.exprs(keys) or '()'}" if keys or not made else ""
-                return self.define(outputs, made, text + grouping)
+                return self.grouped(outputs, relation, text)
+            case Limit(source, order, count, offset):
+                text = self.source(source, below) + self.order(order) + f" OFFSET {offset}" * bool(offset)
+                return self.select(outputs, {}, text + ("" if count is None else f" LIMIT {count}"))
             case Window(source, windows):
                 text = self.source(source, below)
                 return self.define(outputs, {c: self.windowed(w) for c, w in windows if c in needed}, text)
@@ -134,6 +133,19 @@ class _Printer(Printer):
             # An outer join above may pad any column with NULL.
             self._terms[column] = replace(term, sql=self.name(column), nullable=True, text=None)
         return self.select(outputs, {column: term.sql for column, term in made.items()}, rest)
+
+    def grouped(self, outputs: Sequence[Column], grouping: Aggregate, source: str) -> str:
+        made = {c: aggregate(self._w, call, self._terms) for c, call in grouping.calls if c in outputs}
+        # Of equal intervals, such as 1 day and 24 hours, the engine would show whichever it met first.
+        respelt = {
+            key: Term(self._w.spell("one spelling of interval", self.name(key)), key.type)
+            for key in grouping.keys
+            if kind(key.type) == "interval"
+        }
+        keys = ", ".join(respelt[key].sql if key in respelt else self.name(key) for key in grouping.keys)
+        return self.define(
+            outputs, made | respelt, source + (f" GROUP BY {keys or '()'}" if keys or not made else "")
+        )
 
     def union(self, outputs: Sequence[Column], union: Union) -> str:
         places = [union.columns.index(column) for column in outputs]
@@ -162,7 +174,8 @@ class _Printer(Printer):
         for i, column in enumerate(outputs):
             shape, items = unify(self._w, [row[i] for row in rows], column.type)
             self._require_room(column, [row[i] for row in rows if row[i].text])
-            self._terms[column] = replace(shape, sql=self.name(column), nullable=True, summed=False)
+            summed = shape.summed and sum(row[i].size > 0 for row in rows) <= 1
+            self._terms[column] = replace(shape, sql=self.name(column), nullable=True, summed=summed)
             for row, item in zip(aligned, items, strict=True):
                 row.append(item)
         return aligned
@@ -198,8 +211,8 @@ class _Printer(Printer):
             value = decimals.arithmetic(w, "+", start, steps)
         elif step.kind == "interval" and step.text:
             months, days, seconds = interval(w, step.text)
-            if seconds and (months or days) and type.name == "timestamptz":
-                raise w.refusal("a series whose step mixes days and hours")
+            if sum(map(bool, (months, days, seconds))) > 1 or (seconds * 1000).denominator > 1:
+                raise w.refusal("a series whose step mixes months, days and hours")
             zone = w.zone if type.name == "timestamptz" and not seconds else UTC
             ends = (to_local(w, end.sql, zone) for end in (start, stop))
             source = w.spell("timestamp series", *ends, months, days, int(seconds * 10**6))
@@ -210,7 +223,7 @@ class _Printer(Printer):
 
     def join(self, join: Join, needed: Set[Column]) -> str:
         left, right = self.source(join.left, needed, "l"), self.source(join.right, needed, "r")
-        if not isinstance(join.right, Given | Values):
+        if any(isinstance(node, Scan | Series) for node in nodes(join.right)):
             # The join may repeat a sum any number of times, so another sum needs digits of its own.
             for column in self._terms.keys() & set(columns_of(join)):
                 self._terms[column] = replace(self._terms[column], summed=False)

@@ -11,7 +11,7 @@ _MATCHES = ("~", "!~", "~*", "!~*")
 # The syntax that means the same in every engine's regular expressions, where only a match's existence counts.
 _PORTABLE_REGEX = re.compile(
     r"""(?P<end>\$) | (?P<digit>\\d) | \\[-.*+?()\[\]{}|^$\\/] | \[\^?[^\[\]\\&]+\]
-      | (?:[*+?] | \{\d\d?(?:,\d?\d?)?\})(?![*+?{]) | \((?!\?) | [^\\\[\]{}*+?(]""",
+      | (?:[*+?] | \{\d\d?(?:,\d?\d?)?\})(?![*+?{]) | \((?:\?:|(?!\?)) | [^\\\[\]{}*+?(]""",
     re.VERBOSE,
 )
 
@@ -21,9 +21,13 @@ def text_call(w: Writer, name: str, args: list[Term], type: SqlType) -> Term | N
         case _, [x, Term(text=str(pattern))] if name in _LIKES + _MATCHES:
             test = _like(w, x, pattern, "*" in name) if name in _LIKES else _match(w, x, pattern, "*" in name)
             return Term(f"(NOT {test})" if name[0] == "!" else test, BOOL)
-        case "->" | "->>", [document, Term(text=str(key)) as selector] if re.fullmatch(r"\w[-\w ]*", key):
-            path = f'$."{key}"' if selector.kind == "text" else f"$[{key}]"
-            return Term(w.spell(f"json {name}", document, literal(path)), type)
+        case "->" | "->>", [document, Term(kind="text", text=str(key))] if re.fullmatch(r"\w[-\w ]*", key):
+            return Term(w.spell(f"json {name}", document, literal(f'$."{key}"')), type)
+        case "similar_to_escape", [Term(text=str(pattern))] if not re.search(r"[\\\[]", pattern):
+            body = "".join(
+                {"%": ".*", "_": ".", "(": "(?:"}.get(c, "\\" + c if c in ".^$" else c) for c in pattern
+            )
+            return Term(literal(f"^(?:{body})$"), type, text=f"^(?:{body})$")
         case "substr" | "substring", [x, start, *count] if start.type.is_integer:
             return Term(_substring(x, start, *count), type)
         case "left" | "right", [x, count]:
@@ -58,15 +62,17 @@ def _substring(x: Term, start: Term, count: Term | None = None) -> str:
     if count is None:
         return f"substr({x.sql}, {first})"
     length = count.sql if start.low >= 1 else f"greatest({at} + {count.sql} - {first}, 0)"
-    return f"substr({x.sql}, {first}, {length if count.low >= 0 else f'CASE WHEN {count.sql} >= 0 THEN {length} END'})"
+    if count.low < 0 or count.nullable:
+        length = f"CASE WHEN {count.sql} >= 0 THEN {length} END"
+    return f"substr({x.sql}, {first}, {length})"
 
 
 def _like(w: Writer, x: Term, pattern: str, ignore_case: bool) -> str:
-    if pattern.count("%") > 3 and re.search(r"[_\\]", pattern):
+    if w.knows("search") and pattern.count("%") > 3 and re.search(r"[_\\]", pattern):
         # A matcher that backtracks could take exponential time on one row.
         parts = re.findall(r"\\.|.", pattern, re.DOTALL)
         regex = "".join({"%": ".*", "_": "."}.get(part) or _escaped(part[-1]) for part in parts)
-        return w.spell("matches", x, literal(f"(?s{'i' * ignore_case})\\A{regex}\\z"))
+        return w.spell("search", x, literal(f"(?s{'i' * ignore_case})\\A{regex}\\z"))
     # PostgreSQL lets any character be escaped. The standard allows only these three.
     pattern = re.sub(r"\\(.)", lambda m: m[0] if m[1] in "%_\\" else m[1], pattern, flags=re.DOTALL)
     subject, model = (f"lower({sql})" if ignore_case else sql for sql in (x.sql, literal(pattern)))
@@ -81,7 +87,7 @@ def _match(w: Writer, x: Term, pattern: str, ignore_case: bool) -> str:
             "this regular expression", r"Use only literals, classes, groups, anchors, counts and \d."
         )
     parts = (r"\z" if m["end"] else "[0-9]" if m["digit"] else r"\A" if m[0] == "^" else m[0] for m in found)
-    return w.spell("matches", x, literal(f"(?s{'i' * ignore_case}){''.join(parts)}"))
+    return w.spell("search", x, literal(f"(?s{'i' * ignore_case}){''.join(parts)}"))
 
 
 def _escaped(character: str) -> str:

@@ -9,7 +9,7 @@ from dp4sql_proxy.algebra.literals import SECONDS_PER_DAY, Interval, read_interv
 from dp4sql_proxy.engines.translation import decimals
 from dp4sql_proxy.engines.translation.terms import Term, Writer, any_term, literal
 from dp4sql_proxy.engines.translation.zones import fixed_offset, read_zone, to_instant, to_local
-from dp4sql_proxy.policy.types import INT8, TEXT, TIMESTAMP, SqlType
+from dp4sql_proxy.policy.types import INT8, TEXT, SqlType
 
 MOMENTS = ("date", "timestamp", "timestamptz")
 MICROSECONDS = 10**6
@@ -18,9 +18,17 @@ _CLOCK_UNITS = ("hour", "minute", "second")
 _UNITS = ("year", "quarter", "month", "week", "day", *_CLOCK_UNITS)
 _FORMAT = re.compile(r'(FM)?(YYYY|IYYY|Month|Mon|Day|Dy|MM|DDD|DD|HH24|MI|SS|IW|ID|Q)|"([^"\\]*)"|([-/.:, ])')
 _FORMAT_FIELDS = {
-    "YYYY": ("year", 4), "IYYY": ("isoyear", 4), "MM": ("month", 2), "DDD": ("doy", 3), "DD": ("day", 2),
-    "HH24": ("hour", 2), "MI": ("minute", 2), "SS": ("whole second", 2),
-    "IW": ("week", 2), "ID": ("isodow", 1), "Q": ("quarter", 1),
+    "YYYY": ("year", 4),
+    "IYYY": ("isoyear", 4),
+    "MM": ("month", 2),
+    "DDD": ("doy", 3),
+    "DD": ("day", 2),
+    "HH24": ("hour", 2),
+    "MI": ("minute", 2),
+    "SS": ("whole second", 2),
+    "IW": ("week", 2),
+    "ID": ("isodow", 1),
+    "Q": ("quarter", 1),
 }
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
@@ -69,7 +77,7 @@ def time_cast(w: Writer, x: Term, type: SqlType) -> Term:
 def local(w: Writer, x: Term) -> str:
     """As a plain timestamp, on the session's wall clock."""
     if x.kind == "date":
-        return f"TRY_CAST({x.sql} AS {w.type_name(TIMESTAMP)})"
+        return w.spell("date to timestamp", x)
     return to_local(w, x.sql, w.zone) if x.kind == "timestamptz" else x.sql
 
 
@@ -93,9 +101,7 @@ def _under(w: Writer, zone: Term) -> Writer:
 
 def _extract(w: Writer, field: str, x: Term) -> Term:
     of = "interval" if x.kind == "interval" else "time" if x.kind == "time" else "timestamp"
-    sql = local(w, x) if x.kind == "timestamptz" and field != "epoch" else x.sql
-    if x.kind == "date" and field in (*_CLOCK_UNITS, "epoch"):
-        sql = local(w, x)
+    sql = x.sql if (x.kind, field) == ("timestamptz", "epoch") else local(w, x)
     if field not in ("epoch", "second"):
         # The years of an interval are the largest of these fields, but for its days and hours.
         size = 2**32 if of == "interval" else 10**7

@@ -1,0 +1,1 @@
+"""Trino, for data that outgrows one machine."""

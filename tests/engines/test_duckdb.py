@@ -1,0 +1,185 @@
+import asyncio
+import os
+from decimal import Decimal
+from fractions import Fraction
+
+import duckdb
+import pytest
+
+from dp4sql_proxy.algebra.build import as_columns, scan
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Constant, Join, Select, Series
+from dp4sql_proxy.algebra.signatures import call
+from dp4sql_proxy.errors import PremiseBroken, SetupError, TimedOut, Unavailable, Unsupported
+from dp4sql_proxy.planner.estimation.arithmetic import sum_of
+from dp4sql_proxy.planner.estimation.quantities import Quantity
+from dp4sql_proxy.policy.schema import ForeignKey, Key, TableName
+from dp4sql_proxy.policy.types import INT8, NUMERIC, SqlType
+from tests.support.copies import introspect
+from tests.support.harness import Harness
+
+POLICY = """
+version: 1
+tables:
+  users: {columns: {id: {}, city: {values: [a, b]}, worth: {}}, primary_key: [id]}
+protect:
+  people: {entity: users, budget: {epsilon: 1.0e+15}, labels: {users: DEL}}
+queries: {max_epsilon: 1.0e+12, timeout_seconds: 3}
+"""
+USERS = (
+    "SELECT i AS id, ['a', 'b'][i % 2 + 1] AS city, CAST(i AS DECIMAL(38, 10)) AS worth FROM range({}) t (i)"
+)
+USERS_TABLE = TableName("public", "users")
+A, B, ROWS = Column("a", INT8), Column("b", INT8), Column("rows", INT8)
+PAIRS = Join(
+    "inner",
+    *(Series(column, *(Constant(text, INT8) for text in ("1", "2000000", "1"))) for column in (A, B)),
+    call("=", call("%", A, B), Constant("7", INT8)),
+)
+ENDLESS = Select(Aggregate(PAIRS, (), ((ROWS, AggregateCall("count", (), INT8)),)), (ROWS,))
+
+
+def write_parquet(path, select):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    duckdb.execute(f"COPY ({select}) TO '{path}'")
+
+
+def write_database(path, script):
+    with duckdb.connect(path) as connection:
+        connection.execute(script)
+    return f"duckdb:{path}"
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("parquet") / "odd [name]"
+    write_parquet(folder / "users" / "one.parquet", USERS.format(10))
+    with Harness(f"duckdb:{folder}", POLICY) as harness:
+        harness.folder = folder
+        yield harness
+
+
+@pytest.fixture
+def parquet(shared):
+    yield shared
+    (shared.folder / "users" / "two.parquet").unlink(missing_ok=True)
+
+
+def test_a_files_types_keys_and_views_are_described_in_postgresqls_terms(tmp_path):
+    script = """
+        CREATE TYPE mood AS ENUM ('sad', 'it''s ok');
+        CREATE TABLE a (id UINTEGER PRIMARY KEY, n INT UNIQUE NOT NULL, m mood, s STRUCT(x INT), t TIMESTAMP_NS);
+        CREATE TABLE b (n INT REFERENCES a (n));
+        CREATE SCHEMA other; CREATE VIEW other.v AS SELECT 1.5 AS x; COMMENT ON TABLE b IS 'Bees'
+    """
+    schema = {str(name): table for name, table in introspect(write_database(tmp_path / "d", script)).items()}
+    assert {name: (c.type.name, c.nullable, c.as_text) for name, c in schema["a"].columns.items()} == {
+        "id": ("int8", False, False),
+        "n": ("int4", False, False),
+        "m": ("mood", True, False),
+        "s": ("text", True, True),
+        "t": ("timestamp", True, False),
+    }
+    assert schema["a"].columns["m"].type.labels == ("sad", "it's ok")
+    assert Key(("n",), False, True) in schema["a"].keys
+    assert schema["b"].foreign_keys == (ForeignKey(("n",), schema["a"].name, ("n",), True),)
+    assert (schema["b"].comment, schema["other.v"].columns["x"].type) == ("Bees", SqlType("numeric", (2, 1)))
+
+
+def test_a_collation_does_not_merge_spellings(tmp_path):
+    script = """CREATE TABLE users (id INT, city TEXT COLLATE NOCASE, worth INT);
+                INSERT INTO users VALUES (1, 'a', 0), (2, 'A', 0)"""
+    with Harness(write_database(tmp_path / "d", script), POLICY) as harness:
+        rows = scan(harness.policy.tables[USERS_TABLE])
+        city = (rows.column("city"),)
+        assert sorted(harness.fetch(Select(Aggregate(rows, city), city))) == [("A",), ("a",)]
+
+
+def test_nothing_outside_the_source_can_be_read_and_nothing_written(tmp_path, parquet):
+    (tmp_path / "secret.csv").write_text("id,city,worth\n1,a,2\n")
+    url = write_database(tmp_path / "d", f"CREATE VIEW users AS FROM read_csv('{tmp_path}/secret.csv')")
+    with Harness(url, POLICY) as harness:
+        rows = scan(harness.policy.tables[USERS_TABLE])
+        with pytest.raises(Unavailable) as caught:
+            harness.fetch(Select(rows, rows.columns))
+        assert "secret" not in str(caught.value)
+        for sql in ("CREATE TABLE t (a INT)", "SET enable_external_access = true"):
+            with pytest.raises(duckdb.InvalidInputException):
+                harness.engine.cursor().execute(sql)
+    with pytest.raises(duckdb.PermissionException):
+        parquet.engine.cursor().execute(f"FROM read_csv('{tmp_path}/secret.csv')")
+
+
+@pytest.mark.parametrize(("name", "message"), [("missing", "There is no"), ("notes.db", "Cannot open")])
+def test_a_bad_path_is_a_setup_error(tmp_path, name, message):
+    (tmp_path / "notes.db").write_text("not a database" * 1000)
+    with pytest.raises(SetupError, match=message):
+        introspect(f"duckdb:{tmp_path / name}")
+    assert os.listdir(tmp_path) == ["notes.db"]
+
+
+def test_a_new_file_is_read_and_its_premises_are_checked(parquet):
+    count = "SELECT count(*) FROM users"
+    assert parquet.ask(count, 1e12).rows == [(10,)]
+    write_parquet(parquet.folder / "users" / "two.parquet", USERS.format(15) + " WHERE i >= 10")
+    assert parquet.ask(count, 1e12).rows == [(15,)]
+    write_parquet(parquet.folder / "users" / "two.parquet", USERS.format(1))
+    with pytest.raises(PremiseBroken):
+        parquet.ask(count, 1e12)
+
+
+def test_what_is_read_while_a_file_changes_is_thrown_away(parquet):
+    rows = scan(parquet.policy.tables[USERS_TABLE])
+
+    async def scenario():
+        async with parquet.engine.snapshot(parquet.policy, "UTC") as snapshot:
+            write_parquet(parquet.folder / "users" / "two.parquet", USERS.format(1))
+            await snapshot.fetch(Select(rows, rows.columns), {})
+
+    with pytest.raises(Unavailable, match="changed while"):
+        parquet.run(scenario())
+
+
+def test_a_refusal_of_the_engines_is_free(parquet):
+    before = parquet.run(parquet.ledger.balances("ann"))
+    with pytest.raises(Unsupported, match="not supported on DuckDB"):
+        parquet.ask("SELECT count(*) FROM users WHERE regexp_replace(city, 'a', '') = ''")
+    with pytest.raises(Unsupported, match="time zone"):
+        parquet.ask("SELECT count(*) FROM users", time_zone="EST5EDT")
+    assert parquet.run(parquet.ledger.balances("ann")) == before
+
+
+def test_a_public_step_that_the_engine_lacks_runs_in_the_mirror(parquet):
+    sql = "SELECT regexp_replace(city, 'a', 'x'), count(*) FROM users GROUP BY city ORDER BY 1"
+    assert parquet.ask(sql, 1e12).rows == [("b", 5), ("x", 5), (None, 0)]
+
+
+def test_a_released_sum_is_exact_and_never_null_however_large_its_terms(parquet):
+    """A sum that overflowed into NULL, or into an error, would show that one entity was there."""
+    top = "9" * 28
+    huge = (
+        f"SELECT 100 + i AS id, 'a' AS city, CAST('{top}' AS DECIMAL(38, 10)) AS worth FROM range(999) t (i)"
+    )
+    write_parquet(parquet.folder / "users" / "two.parquet", huge)
+    rows = scan(parquet.policy.tables[USERS_TABLE])
+    value = Quantity.of(rows.column("worth"), rows, parquet.policy).value
+    terms = [term for (term,) in parquet.fetch(Select(*as_columns(rows, [value])))]
+    total = Column("total", NUMERIC)
+    ((summed,),) = parquet.fetch(Select(Aggregate(rows, (), ((total, sum_of(value)),)), (total,)))
+    assert max(terms) > Decimal("1e17")
+    assert summed.as_integer_ratio() == sum(map(Fraction, terms)).as_integer_ratio()
+
+
+def test_cancelling_and_the_time_limit_stop_the_query(parquet):
+    async def endless():
+        async with parquet.engine.snapshot(parquet.policy, "UTC") as snapshot:
+            await snapshot.fetch(ENDLESS, {})
+
+    async def cancelled():
+        task = asyncio.create_task(endless())
+        await asyncio.sleep(0.2)
+        task.cancel()
+        return await asyncio.gather(task, return_exceptions=True)
+
+    assert isinstance(parquet.run(cancelled())[0], asyncio.CancelledError)
+    with pytest.raises(TimedOut):
+        parquet.run(endless())
