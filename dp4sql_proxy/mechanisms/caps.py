@@ -26,6 +26,7 @@ _TAIL_BINS = 4  # of those bins to one in the look at the tail
 _FAINT = 1.5  # below this evidence, a look has seen nothing
 _PLAIN = 4.0  # enough where a cap only reweights
 _LOOSE = 16  # a bound this far above what faintly shows is worth a harder look
+_ROOM = 4  # a bound nearer than this to what shows leaves too little to gain from a look at the tail
 _DISAGREEMENT = 0.4  # in ln(error), the regret at which the tail is worth a look
 # An error near the inferred route's, or above it, counts this much more than its logarithm.
 _CAUTION, _WARY = 3.0, 0.5
@@ -113,6 +114,7 @@ def choose_cap(
     tail = Tail.fit(look.edges, look.noisy, look.scale, look.runs, problem.whole)
     candidates, losses, regret = _weigh(problem, tail, purse)
     starts = range(tail.hidden, len(tail.norms), _TAIL_BINS)
+    may_look &= look.top * _ROOM <= problem.highest
     if starts and may_look and regret > _DISAGREEMENT:
         exact = [sum(look.exact[start : min(start + _TAIL_BINS, starts.stop)]) for start in starts]
         name = f"the largest entities in {problem.name}"

@@ -14,18 +14,26 @@ from dp4sql_proxy.mechanisms.histograms import Run, within
 from dp4sql_proxy.mechanisms.margins import Floats
 
 # In a model, entities per octave fall off as exp(−slope·u − bend·u²), u octaves above the last visible bin.
-# The tail may also end at that bin, and the lowest bin of all may be a heap that says nothing of the tail.
+# The tail may also end at that bin, or spill a little into the next and end there. And the lowest bin of all
+# may be a heap that says nothing of the tail.
 _SLOPES = (-1.5, -0.5, 0.0, 0.3, 0.4, 0.55, 0.75, 1.0, 1.4, 2.0, 3.0, 4.2, 6.0, 8.0, 11.0, 15.0)
 _BENDS = (0.0, 0.05, 0.15, 0.4, 1.0, 2.2, 4.5, 9.0)
-_MODELS = [m for m in itertools.product(_SLOPES, _BENDS, (0, 1), (0, 1)) if m[0] > 0 or m[1] or m[2]]
-_SLOPE, _BEND, _ENDS, _HEAP = np.array(_MODELS).T[:, :, None]
-_PRIOR = (np.where(_BEND, 1, 8) * np.where(_ENDS, 0.1, 1) * np.where(_HEAP, 0.1, 1))[:, 0]
+_KINDS = {(0, 0, 0): 1.0, (0, 0, 1): 0.1, (1, 0, 0): 0.07, (1, 1, 0): 0.07}  # ends, spills, heap: how likely
+_MODELS = [
+    (slope, bend, *kind, prior * (1 if bend else 8))
+    for slope, bend, (kind, prior) in itertools.product(_SLOPES, _BENDS, _KINDS.items())
+    if slope > 0 or bend or kind[0]
+]
+_SLOPE, _BEND, _ENDS, _SPILLS, _HEAP, _PRIOR = np.array(_MODELS).T[:, :, None]
+_SPILL = 0.03  # of the last visible bin
 
 _OCTAVES_BEYOND = 16  # how far the models reach
 _FIT_SCALES = 80  # they are fitted to the top bins that hold this many scales of noise
+_SOLID = 2  # scales of noise
 _MISFIT = 0.2  # by how much a bin may differ from a good model
 _RARE = 0.1  # a model's tail ends where it expects fewer entities than this beyond
 _POINTS = 4  # at which a bin's entities are taken to lie
+_KEPT = 0.96  # of the cap, by an entity above it, since its weight follows the top of its rung
 _CONFIDENCE = 0.96
 
 
@@ -41,7 +49,7 @@ class Tail:
     def fit(edges: Floats, noisy: Floats, scale: float, runs: Sequence[Run], whole: bool) -> "Tail":
         """`edges` are the bins' upper ends. The last bin holds all that is larger too."""
         seen = np.maximum(within(runs, noisy), 0)
-        bottom, top = min(run.start for run in runs), max(run.stop for run in runs) - 1
+        bottom, top = min(run.start for run in runs), _solid_top(seen / max(scale, 1e-3), runs)
         enough = int(np.searchsorted(np.cumsum(seen[top::-1]), _FIT_SCALES * max(scale, 1)))
         first = max(bottom, top - max(2, enough))
         last = int(np.searchsorted(edges, edges[top] * 2**_OCTAVES_BEYOND))
@@ -53,7 +61,7 @@ class Tail:
         norms = lower[:, None] + (upper - lower)[:, None] * np.arange(1, _POINTS + 1) / _POINTS
         below = np.tile(seen[:first], (len(expected), 1))
         counts, doubts = np.hstack([below, expected]), np.hstack([np.zeros_like(below), doubts])
-        prior = Tail(np.ceil(norms) if whole else norms, counts, doubts, _PRIOR, top + 1)
+        prior = Tail(np.ceil(norms) if whole else norms, counts, doubts, _PRIOR[:, 0], top + 1)
         return prior.given(range(first, last), noisy[first:last], scale)
 
     def given(self, starts: Sequence[int], noisy: Floats, scale: float) -> "Tail":
@@ -102,8 +110,17 @@ class Tail:
 
     def _over(self, caps: Floats) -> Floats:
         """Bins × caps: the excess of one entity in that bin."""
-        over: Floats = np.maximum(self.norms[:, :, None] - caps, 0).mean(axis=1)
+        norms = self.norms[:, :, None]
+        over: Floats = ((norms > caps) * (norms - _KEPT * caps)).mean(axis=1)
         return over
+
+
+def _solid_top(scales: Floats, runs: Sequence[Run]) -> int:
+    """A run may end in bins that noise alone has filled. The models are to say whether they hold anyone."""
+    highest = max(runs, key=lambda run: run.stop)
+    peak = highest.start + int(np.argmax(scales[highest.start : highest.stop]))
+    gain = np.cumsum(scales[peak : highest.stop] - _SOLID)
+    return peak + int(np.argmax(gain >= gain.max() - _SOLID))
 
 
 def _expected(
@@ -129,4 +146,7 @@ def _expected(
     doubts = expected + (_MISFIT * expected) ** 2
     doubts[:, 0] += heap * expected[:, 0] ** 2
     doubts[:, :visible] += seen
+    spilt = _SPILLS * _SPILL * seen[-1]
+    expected[:, visible : visible + 1] += spilt
+    doubts[:, visible : visible + 1] += spilt + spilt**2
     return expected, doubts
