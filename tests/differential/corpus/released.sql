@@ -119,6 +119,7 @@ SELECT mode() WITHIN GROUP (ORDER BY channel) FROM orders;
 SELECT regr_slope(total, age), regr_intercept(total, age), regr_count(total, age), regr_r2(total, age) FROM orders o JOIN customers c ON c.id = o.customer_id;
 
 -- spending by quartile of customers
+-- unsupported: 42501
 SELECT quartile, sum(spent) FROM (SELECT sum(total) AS spent, ntile(4) OVER (ORDER BY sum(total), customer_id) AS quartile FROM orders WHERE customer_id IS NOT NULL GROUP BY customer_id) t GROUP BY 1;
 
 -- rows compared with a window over everybody
