@@ -1,7 +1,7 @@
 """Choosing a cap privately.
 
-The only private step is a histogram of the entities by their norm, in which each entity counts once. The rest
-is post-processing: `tails` judges what each cap would cut, and the cap with the least expected error wins.
+The only private steps are histograms of the entities by their norm, in which each entity counts once. The
+rest is post-processing: `tails` judges what each cap would cut, and the least expected error wins.
 """
 
 import math
@@ -18,9 +18,12 @@ from dp4sql_proxy.mechanisms.margins import Floats
 from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.mechanisms.tails import Tail
 
-# Shares of what is left in the purse: for the first look, for another if that shows too little,
-# and for one at the tail if the models disagree about it.
-_FIRST_LOOK, _HARDER_LOOK, _TAIL_LOOK = Fraction(3, 25), Fraction(3, 10), Fraction(1, 5)
+# Shares of what is left in the purse.
+_GLANCE = Fraction(1, 40)  # at whether many entities come near a bound on their rows
+_FIRST_LOOK = Fraction(3, 25)
+_HARDER_LOOK = Fraction(3, 10)  # if the first shows too little
+_TAIL_LOOK = Fraction(1, 5)  # if the models disagree about the tail
+_NEAR, _GLANCE_ROWS = 0.6, 100  # bounds on more rows than that are seldom neared
 _FINE, _COARSE = 4, 8  # rungs to a bin
 _TAIL_BINS = 4  # of those bins to one in the look at the tail
 _FAINT = 1.5  # below this evidence, a look has seen nothing
@@ -52,9 +55,8 @@ class Problem:
     noise: float = 1.0  # how many scales of noise reach one group's answers
     # Norms are counts of rows, or like them. So small ones are likelier.
     counts_rows: bool = False
-    loose: bool = (
-        False  # `highest` is very many rows, each at the end of its range, which no entity will near
-    )
+    # `highest` is very many rows, each at the end of its range, which no entity will near.
+    loose: bool = False
 
     @property
     def reweights(self) -> bool:
@@ -91,10 +93,8 @@ def choose_cap(
 
     `spare` is a cap already chosen for a sum that this one is a part of.
     """
-    if problem.uncapped is not None:
-        smallest = Cap(ladder.bound(ladder.rung_of(problem.lowest), problem.whole))
-        if purse.scale(problem.uncapped) <= purse.scale(smallest.sensitivity(problem)):
-            return Cap(None)
+    if problem.uncapped is not None and _bound_is_tight(problem, problem.uncapped, population, purse):
+        return Cap(None)
 
     look = _Look.at(problem, population, _COARSE if problem.reweights else _FINE, purse.take(_FIRST_LOOK))
     may_look = not problem.reweights
@@ -132,6 +132,23 @@ def best_cap(candidates: Sequence[Fraction | None], losses: Floats) -> Fraction 
     return candidates[int(np.argmin(losses))]
 
 
+def _bound_is_tight(
+    problem: Problem, uncapped: Sensitivity, population: Mapping[int, int], purse: Purse
+) -> bool:
+    """Whether no cap could gain much. Knowing that costs far less than choosing one."""
+    unit_noise = purse.scale(problem.per_cap)
+    if purse.scale(uncapped) <= unit_noise * ladder.bound(ladder.rung_of(problem.lowest), problem.whole):
+        return True
+    if not problem.counts_rows or problem.reweights or problem.highest > _GLANCE_ROWS:
+        return False
+    # The norm at which a cap would need as much noise as the bound does, or nearly.
+    near = _NEAR * float(purse.scale(uncapped) / unit_noise)
+    exact = sum(entities for rung, entities in population.items() if ladder.bound(rung, problem.whole) > near)
+    name = f"entities near the bound in {problem.name}"
+    (noisy,), scale = purse.take(_GLANCE).release(name, [exact], problem.entities, whole=True)
+    return noisy > 5 * scale + 2 * problem.groups * problem.noise * unit_noise
+
+
 @dataclass(frozen=True, slots=True)
 class _Look:
     """A histogram of the entities by their norm."""
@@ -153,13 +170,7 @@ class _Look:
             f"entities by size in {problem.name}", exact, problem.entities, whole=True
         )
         noisy = np.array(released, dtype=float)
-        return _Look(
-            edges,
-            exact,
-            noisy,
-            scale,
-            populated(noisy, scale, np.log2(edges), problem.counts_rows),
-        )
+        return _Look(edges, exact, noisy, scale, populated(noisy, scale, np.log2(edges), problem.counts_rows))
 
     @property
     def evidence(self) -> float:
@@ -173,6 +184,8 @@ class _Look:
 def _weigh(problem: Problem, tail: Tail, purse: Purse) -> tuple[list[Fraction | None], Floats, float]:
     """The candidates, the loss of each, and how much of the least loss is owed to doubt about the tail."""
     lowest, highest = tail.span
+    if problem.reweights:  # entities that do not show have little weight among those that do
+        highest = min(highest, _ROOM * float(tail.norms[tail.hidden - 1, -1]))
     limits, caps = _bounds(max(lowest, problem.lowest), min(highest, problem.highest), problem.whole, 1)
     unit_noise = float(purse.scale(problem.per_cap))
     groups = max(1.0, min(problem.groups, tail.entities / unit_noise / _SCALES_PER_GROUP))

@@ -13,11 +13,13 @@ from dp4sql_proxy.mechanisms.noise import Purse
 ONE = {"p": Fraction(1)}
 
 
-def errors(sizes, bound, epsilon=1, trials=30):
+def errors(sizes, bound, epsilon=1, trials=30, **known):
     """For each trial of an ungrouped sum of these sizes: its mean error over the noise, and the cap."""
     rungs = np.array([ladder.rung_of(size) for size in sizes.tolist()])
     population = Counter(rungs.tolist())
-    problem = Problem("", 1, bound or 2.0**60, True, 1, ONE, ONE, bound and {"p": Fraction(int(bound))})
+    problem = Problem(
+        "", 1, bound or 2.0**60, True, 1, ONE, ONE, bound and {"p": Fraction(int(bound))}, **known
+    )
     for _ in range(trials):
         purse = Purse({"p": Fraction(epsilon)})
         cap = choose_cap(problem, population, purse)
@@ -56,6 +58,11 @@ def test_on_a_light_tail_the_error_follows_the_data_and_not_the_bound(seeded, bo
 
 def test_a_cap_never_needs_more_noise_than_the_inferred_bound(seeded):
     assert all((cap.limit or 0) <= 6 for _, cap in errors(np.full(5000, 6), 6))
+
+
+def test_a_bound_that_many_entities_come_near_costs_little_to_confirm(seeded):
+    sizes = seeded.integers(1, 41, 5000)
+    assert all(error < 1.03 * 40 for error, _ in errors(sizes, 40, counts_rows=True))
 
 
 @pytest.mark.parametrize("sizes", [[3], [1, 1, 10**12], [5] * 1000 + [10**6]])
