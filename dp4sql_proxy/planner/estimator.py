@@ -135,10 +135,6 @@ class Estimator:
         used = {part.rows for part in self._parts} | ({self._choice.rows} if self._choice else set())
         return any(rows.uses_frequencies for rows in used)
 
-    @property
-    def identity(self) -> str:
-        return "\n".join(sorted(self.describe()))
-
     def describe(self) -> list[str]:
         lines = [
             f"{part.name}: {'capped' if part.capped else 'inferred'}, {_paid(share)}"

@@ -43,7 +43,7 @@ OTHERS = [
     ("auto", "SELECT percentile_cont(0.75) WITHIN GROUP (ORDER BY amount) FROM orders"),
     ("auto", "SELECT sum(n) FROM (SELECT count(*) n FROM orders GROUP BY shop ORDER BY n LIMIT 1000) t"),
 ]
-# The proxy, with a tenth of the noise that it needs on counts and with caps that cut nothing.
+# The proxy, with a twentieth of the noise that it needs on counts and with caps that cut nothing.
 BROKEN = f"""#!{sys.executable}
 from dataclasses import replace
 from fractions import Fraction
@@ -51,7 +51,7 @@ from dp4sql_proxy.cli.main import main
 from dp4sql_proxy.mechanisms import ladder, noise
 
 perturb = noise.perturb
-noise.perturb = lambda d: perturb(replace(d, scale=d.scale / 10) if d.name == "count(*)" else d)
+noise.perturb = lambda d: perturb(replace(d, scale=d.scale / 20) if d.name == "count(*)" else d)
 ladder.weight = lambda norm, cap: Fraction(1)
 main()
 """

@@ -22,6 +22,7 @@ from dp4sql_proxy.algebra.ir import (
     WindowCall,
 )
 from dp4sql_proxy.algebra.walk import defined, inputs, reads
+from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.mechanisms.margins import Sums
 from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.mechanisms.thresholds import Threshold
@@ -30,6 +31,8 @@ from dp4sql_proxy.planner.estimation.cells import Fetch
 from dp4sql_proxy.planner.estimation.rows import Rows, required
 from dp4sql_proxy.planner.estimation.sums import off_the_loop
 from dp4sql_proxy.planner.estimation.tallies import Term
+from dp4sql_proxy.planner.guards import is_allowed
+from dp4sql_proxy.planner.hardening import harden
 from dp4sql_proxy.policy.types import INT8, TEXT
 
 Key = tuple[str | None, ...]
@@ -60,6 +63,13 @@ class GroupChoice:
 
     @staticmethod
     def of(rows: Rows) -> "GroupChoice":
+        for key in rows.keys:
+            if not is_allowed(cast(key, TEXT)):
+                raise Unsupported(
+                    f"groups of the type {key.type.name} cannot be chosen privately",
+                    "Group by a number, a text or a date that is computed from it.",
+                )
+        harden(Select(Aggregate(rows.relation, rows.keys), rows.keys))  # refuses before any charge
         voting = rows.owned is not None and rows.most > 1
         return GroupChoice(rows.by_owner() if voting else rows, voting)
 
@@ -101,7 +111,7 @@ class GroupChoice:
         assert self.rows.owned is not None
         owner, keys = self.rows.owned.owner, self.rows.keys
         # Only the partition into owners is the same in neighbours. A row number that names one is not.
-        names = [column for column in owner if column not in _numbered(self.rows.relation)]
+        names = [c for c in owner if c not in _numbered(self.rows.relation) and is_allowed(cast(c, TEXT))]
         texts: list[Expr] = [
             sql.apply("coalesce", cast(c, TEXT), constant("", TEXT)) for c in (*names, *keys)
         ]

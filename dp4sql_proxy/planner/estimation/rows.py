@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
-from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Expr, Extend, Relation
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Expr, Extend, Relation, Select
 from dp4sql_proxy.algebra.query import RouteSetting
 from dp4sql_proxy.algebra.walk import call_operands, reads
 from dp4sql_proxy.errors import WouldReveal
@@ -13,6 +13,7 @@ from dp4sql_proxy.inference.actions import Action, Change, Count, Kind
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.inference.rules import actions
 from dp4sql_proxy.mechanisms.noise import Sensitivity
+from dp4sql_proxy.planner.hardening import harden
 from dp4sql_proxy.planner.measurement import Measurement, Owned
 from dp4sql_proxy.policy.model import Policy
 
@@ -54,6 +55,7 @@ class Rows:
             return Aggregate(source, unique(owner, self.keys, [value]))
 
         relation, read = grouped(self.relation), frozenset([*self.keys, value])
+        harden(Select(relation, (value,)))  # refuses a type that cannot be grouped, before any charge
         rows = replace(self, relation=relation, read=read, actions=actions(relation, read, self.policy))
         if self.owned is None:
             return rows, value

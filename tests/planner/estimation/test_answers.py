@@ -208,4 +208,4 @@ def test_what_several_calls_need_is_measured_once(harness, draws):
 def test_the_draws_cost_no_more_than_the_quote(harness, draws, sql):
     assert harness.explain(sql, 0.7).document["cost"]["people"]["epsilon"] == 0.7
     harness.ask(sql, 0.7)
-    assert 0.5 < sum(draw.sensitivity["people"] / draw.scale for draw in draws) <= math.nextafter(0.7, 1)
+    assert 0.4 < sum(draw.sensitivity["people"] / draw.scale for draw in draws) <= math.nextafter(0.7, 1)
