@@ -254,6 +254,5 @@ SELECT count(*) FROM orders WHERE placed_at <@ tstzrange('2024-01-01', '2024-02-
 -- a difference of timestamps as the group stays in days
 SELECT date_trunc('year', placed_at) - timestamptz '2022-12-01' AS since, count(*) FROM orders GROUP BY 1;
 
--- whole days between two timestamps as the group
-SELECT date_trunc('day', o.placed_at - c."signedUpAt")::text AS waited, count(*) FROM orders o JOIN customers c ON c.id = o.customer_id
-GROUP BY date_trunc('day', o.placed_at - c."signedUpAt") HAVING count(*) > 5;
+-- the text of an interval that is the group
+SELECT gap::text, count(*) FROM (SELECT date_trunc('quarter', placed_at) - date_trunc('year', placed_at) AS gap FROM orders) t GROUP BY gap;
