@@ -3,6 +3,7 @@
 import ast
 import inspect
 import pkgutil
+import sys
 import textwrap
 from contextlib import contextmanager
 from types import CodeType
@@ -13,7 +14,6 @@ def mutated(name, old, new):
     """`name` is as in `inference.rules:select`. The match ignores layout, and every occurrence is swapped."""
     found = pkgutil.resolve_name(f"dp4sql_proxy.{name}")
     function = inspect.unwrap(getattr(found, "fget", None) or getattr(found, "func", found))
-    forget = getattr(found, "cache_clear", lambda: None)
     original = function.__code__
     tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     swap = _Swap(old, new)
@@ -24,11 +24,19 @@ def mutated(name, old, new):
         c for c in constants if isinstance(c, CodeType) and c.co_name == original.co_name
     )
     try:
-        forget()
+        _clear_caches()
         yield
     finally:
         function.__code__ = original
-        forget()
+        _clear_caches()
+
+
+def _clear_caches():
+    """Otherwise a mutant's results would outlive it, in its own cache or in a caller's."""
+    for name, module in list(sys.modules.items()):
+        for value in vars(module).values() if name.startswith("dp4sql_proxy") else ():
+            if hasattr(type(value), "cache_clear"):
+                value.cache_clear()
 
 
 class _Swap(ast.NodeTransformer):

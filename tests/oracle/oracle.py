@@ -21,6 +21,7 @@ from tests.oracle.queries import Statement
 from tests.oracle.transcript import Leak, Scribe, compare
 
 ROUTES = ("inferred", "capped", "auto")
+MOST_CELLS = 5000  # a larger release is slow and shows no more, so it makes no case
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,11 @@ class Trial:
     async def _cases(self, questions, database, neighbours, seed):
         ours = await self._transcripts(questions, database, seed, [None] * len(questions))
         cases = [Case(q, fault=t) for q, t in zip(questions, ours, strict=True) if isinstance(t, Exception)]
-        answered = {q: t for q, t in zip(questions, ours, strict=True) if not isinstance(t, Exception)}
+        answered = {
+            question: transcript
+            for question, transcript in zip(questions, ours, strict=True)
+            if not isinstance(transcript, Exception) and sum(map(len, transcript.outputs)) <= MOST_CELLS
+        }
         for neighbour in neighbours:
             stored = self._reordered(neighbour.database, random.Random(seed))
             theirs = await self._transcripts(answered, stored, seed, answered.values())

@@ -90,7 +90,7 @@ def _draw_values(rng):
     low, high = rng.choice([(0, 3), (1, 5), (-2, 3), (-4, -1), (2, 3)])
     days = (date(2020, 12, 30), date(2020, 12, 31), date(2021, 1, 2))
     extras = [
-        column("y", "numeric(6, 2)", ("-1.25", "0.01", "2.50"), {"range": [-1.25, 2.5]}, ("-900.00", "NaN")),
+        column("y", "numeric(6, 1)", ("-0.4", "0.1", "0.7"), {"range": [-0.4, 0.7]}, ("-900.0", "NaN")),
         column("y", "numeric", ("0.5", "1.0", "1.00", "2"), {"range": [0.5, 2]}, ("1e-9", "1e12")),
         column("y", "float8", ("-0", "0", "0.1", "7.5"), {"range": [0, 7.5]}, ("-Infinity", "1e300", "NaN")),
         column("f", "bool", (False, True), {}),

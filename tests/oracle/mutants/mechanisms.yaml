@@ -106,7 +106,7 @@ a product spans all its corners:
   labels: {orders: [x, y]}
   sql: SELECT covar_pop(x, y) FROM orders
 a value decides its bin in a histogram of ranks:
-  in: planner.estimation.ranks:_deciding
+  in: planner.estimation.bins:deciding
   old: reads(*sample.rows.keys, sample.values[0].value)
   new: reads(*sample.rows.keys)
   labels: {orders: [x]}

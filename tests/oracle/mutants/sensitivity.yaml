@@ -49,7 +49,7 @@ a filtered count may count nothing:
   labels: {orders: [y]}
   sql: SELECT count(y) FROM orders
 a value that may be NULL widens its range to hold 0:
-  in: planner.estimation.calls:Recipes._sum
+  in: planner.estimation.calls:Recipes._summed
   old: condition != TRUE
   new: "False"
   labels: {orders: [y]}
