@@ -6,12 +6,25 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dp4sql_proxy.algebra.build import TRUE, conjuncts, constant, predicate, where
+from dp4sql_proxy.algebra.array_elements import element
+from dp4sql_proxy.algebra.build import (
+    TRUE,
+    any_of,
+    as_columns,
+    cast,
+    conjuncts,
+    constant,
+    not_null,
+    predicate,
+    when,
+    where,
+)
 from dp4sql_proxy.algebra.decorrelation import first_rows
 from dp4sql_proxy.algebra.grouping_sets import grouping_sets
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
+    Call,
     Cast,
     Column,
     Constant,
@@ -25,8 +38,10 @@ from dp4sql_proxy.algebra.ir import (
     Window,
     WindowCall,
 )
+from dp4sql_proxy.algebra.row_counts import row_count
+from dp4sql_proxy.algebra.scalars import elements_of
 from dp4sql_proxy.algebra.scope import only, unwrapped
-from dp4sql_proxy.algebra.signatures import aggregate_type, is_aggregate
+from dp4sql_proxy.algebra.signatures import aggregate_type, element_of, is_aggregate, plain
 from dp4sql_proxy.algebra.subqueries import attach, keep_where
 from dp4sql_proxy.algebra.translation import Special, Translator
 from dp4sql_proxy.algebra.walk import call_operands, columns_of, in_order, map_order, reads, substitute
@@ -60,7 +75,7 @@ class Block:
         self._keys = {key: shown[column] for key, column in zip(written, stored, strict=True)}
 
         items = [(item.alias, self._above(item.unalias())) for item in node.expressions]
-        having = self._above(node.args["having"].this) if node.args.get("having") else TRUE
+        having: Expr = self._above(node.args["having"].this) if node.args.get("having") else TRUE
         order = self._order(node, self._grouped)
         distinct = node.args.get("distinct")
         on = (
@@ -74,6 +89,9 @@ class Block:
         aggregated = bool(self._calls or node.args.get("group") or node.args.get("having"))
         if aggregated:
             relation = self._aggregate(relation, shown, sets, [having, *in_windows, *later])
+        if node.parent is None and (read := reads(having)) and read.isdisjoint(self._translator.subqueries):
+            # Behind a column, a test of the keys is not pushed into the measurement, so replay stays free.
+            relation, (having,) = as_columns(relation, [having])
         relation = self._attach(self._keep(relation, having), in_windows)
         for call, column in self._windows.items():
             relation = Window(relation, ((column, call),))
@@ -131,9 +149,19 @@ class Block:
                 listed = tuple(self._keys[unwrapped(key)] for key in node.expressions)
                 return self._flags.setdefault(listed, Column("grouping", INT4))
             case exp.Filter() | exp.WithinGroup() | exp.Anonymous() if _is_aggregate(node):
-                call = self._call(node, lambda _: None)
-                return self._calls.setdefault(call, Column(call.name, call.type))
+                return self._aggregated(self._call(node, lambda _: None))
+            case exp.Bracket(expressions=[exp.Literal(is_int=True) as position]) if _collects(node.this):
+                whole = self._call(unwrapped(node.this), lambda _: None)
+                picked = element(whole, constant(int(position.name), INT8))
+                return picked and cast(self._aggregated(picked), plain(whole.args[0].type))
         return None
+
+    def _aggregated(self, call: AggregateCall) -> Expr:
+        fractions = elements_of(call.args[0]) if call.name.startswith("percentile") else None
+        if fractions and (type := element_of(call.type)):  # an array of percentiles, each a call of its own
+            parts = tuple(self._aggregated(replace(call, args=(p,), type=type)) for p in fractions)
+            return when(any_of(map(not_null, parts)), Call("array", parts, call.type))
+        return self._calls.setdefault(call, Column(call.name, call.type))
 
     def _call(self, node: exp.Expr, special: Special) -> AggregateCall:
         if isinstance(node, exp.Filter):
@@ -252,10 +280,7 @@ def cut(select: Select, node: exp.Expr, translator: Translator) -> Select:
 def _row_count(node: exp.Expr | None, translator: Translator) -> int | None:
     if node is None or isinstance(node, exp.Var):  # LIMIT ALL
         return None
-    text = _constant(node, "LIMIT or OFFSET", translator).text
-    if text is not None and not text.isdecimal():
-        raise Unsupported(f"LIMIT or OFFSET cannot be {text}", "Give a whole number that is not negative.")
-    return None if text is None else int(text)
+    return row_count(translator.without_subqueries(node, "LIMIT or OFFSET"))
 
 
 def _constant(node: exp.Expr, place: str, translator: Translator) -> Constant:
@@ -269,6 +294,12 @@ def _constant(node: exp.Expr, place: str, translator: Translator) -> Constant:
 
 def _is_aggregate(node: exp.Expr) -> bool:
     return not isinstance(node, exp.Anonymous) or is_aggregate(node.name)
+
+
+def _collects(node: exp.Expr) -> bool:
+    node = unwrapped(node)
+    function = node.this if isinstance(node, exp.Filter) else node
+    return isinstance(function, exp.Anonymous) and function.name == "array_agg"
 
 
 def _name(value: Expr) -> str:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
+    AggregateCall,
     Column,
     Expr,
     Extend,
@@ -17,7 +18,15 @@ from dp4sql_proxy.algebra.ir import (
     Values,
     Window,
 )
-from dp4sql_proxy.algebra.walk import defined, map_expressions, map_inputs, nodes, subexpressions, substitute
+from dp4sql_proxy.algebra.walk import (
+    defined,
+    map_call,
+    map_expressions,
+    map_inputs,
+    nodes,
+    subexpressions,
+    substitute,
+)
 from dp4sql_proxy.errors import LimitExceeded
 
 MAX_OPERATORS = 2000
@@ -51,6 +60,10 @@ def fresh(relation: Relation) -> tuple[Relation, Mapping[Column, Column]]:
         return node
 
     return visit(relation), renamed
+
+
+def renamed_call(call: AggregateCall, renamed: Mapping[Column, Column]) -> AggregateCall:
+    return map_call(call, lambda expr: substitute(expr, renamed))
 
 
 def check_size(relation: Relation) -> None:

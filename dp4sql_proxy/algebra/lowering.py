@@ -7,19 +7,34 @@ from functools import reduce
 from sqlglot import exp
 
 from dp4sql_proxy.algebra import build
+from dp4sql_proxy.algebra.array_elements import pick_elements
 from dp4sql_proxy.algebra.block import Block, cut, sort_key
 from dp4sql_proxy.algebra.build import TRUE, all_of, conjuncts
 from dp4sql_proxy.algebra.copying import MAX_OPERATORS, check_size, too_large
 from dp4sql_proxy.algebra.decorrelation import dependent_join
 from dp4sql_proxy.algebra.dialect import parse
-from dp4sql_proxy.algebra.ir import Call, Column, Expr, Join, Relation, Select, Series, SortKey, Values
+from dp4sql_proxy.algebra.distinct_rows import count_distinct_rows
+from dp4sql_proxy.algebra.ir import (
+    Call,
+    Column,
+    Expr,
+    Extend,
+    Join,
+    Relation,
+    Select,
+    Series,
+    SortKey,
+    Values,
+)
 from dp4sql_proxy.algebra.query import Query
-from dp4sql_proxy.algebra.scalars import Context, parse_type
+from dp4sql_proxy.algebra.scalars import Context, elements_of, parse_type
 from dp4sql_proxy.algebra.scope import Named, Scope, only, renamed, unwrapped
 from dp4sql_proxy.algebra.set_operations import coerce, combine, common_type
 from dp4sql_proxy.algebra.subqueries import attach, keep_where
 from dp4sql_proxy.algebra.translation import Translator
+from dp4sql_proxy.algebra.unpivoting import listed_rows
 from dp4sql_proxy.algebra.walk import columns_of, in_order, reads
+from dp4sql_proxy.algebra.whole_rows import PRESENT, count_presence
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import TableName
@@ -29,9 +44,13 @@ _MODIFIERS = ("with_", "order", "limit", "offset")
 
 
 def lower(query: Query, policy: Policy) -> Select:
-    select, _ = _Lowering(query, policy).query(parse(query.resolved.sql), Scope())
+    tree = parse(query.resolved.sql)
+    select, _ = _Lowering(query, policy, count_presence(tree)).query(tree, Scope())
     check_size(select.relation)
-    return select
+    relation = pick_elements(count_distinct_rows(select.relation))
+    if relation is not select.relation:
+        check_size(relation)
+    return replace(select, relation=relation)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,9 +67,15 @@ class _Source:
         table = alias.name if alias else default
         return replace(self, columns=columns, visible={(table, name): value for name, value in columns})
 
+    def with_presence(self, table: str) -> "_Source":
+        present = Column(f"{table}.*", TRUE.type)
+        relation = Extend(self.relation, ((present, TRUE),))
+        return replace(self, relation=relation, visible={**self.visible, (table, PRESENT): present})
+
 
 class _Lowering:
-    def __init__(self, query: Query, policy: Policy) -> None:
+    def __init__(self, query: Query, policy: Policy, counted: frozenset[str]) -> None:
+        self.counted = counted  # the aliases in a count(t.*)
         self.policy = policy
         types = {column.type for table in policy.tables.values() for column in table.columns.values()}
         self.context = Context(tuple(type for type in types if type.labels is not None), query.now)
@@ -107,7 +132,7 @@ class _Lowering:
         ]
         types = [reduce(common_type, (value.type for value in column)) for column in zip(*rows, strict=True)]
         columns = tuple(Column(f"column{i + 1}", type) for i, type in enumerate(types))
-        return Select(Values(columns, tuple(tuple(map(coerce, row, types)) for row in rows)), columns)
+        return Select(listed_rows(columns, [tuple(map(coerce, row, types)) for row in rows]), columns)
 
     def from_clause(self, node: exp.Select, scope: Scope) -> _Source:
         if clause := node.args.get("from_"):
@@ -142,6 +167,8 @@ class _Lowering:
                 source = _derived(*self.query(node, scope)).called(alias)
             case _:
                 raise _unsupported_in_from(node.key)
+        if node.alias_or_name in self.counted:
+            source = source.with_presence(node.alias_or_name)
         return self.joined(source, node, scope)
 
     def table(self, node: exp.Table, scope: Scope) -> _Source:
@@ -158,9 +185,14 @@ class _Lowering:
         return _Source(scan, [(c.name, scan.column(c.name)) for c in table.exposed_columns], {})
 
     def function(self, node: exp.Anonymous, scope: Scope) -> _Source:
+        translator = self.translator(scope)
+        if node.name == "unnest" and len(node.expressions) == 1:
+            array = translator.without_subqueries(node.expressions[0], "unnest")
+            if items := elements_of(array):
+                column = Column(node.name, items[0].type)
+                return _Source(listed_rows((column,), [(item,) for item in items]), [(node.name, column)], {})
         if node.name != "generate_series" or len(node.expressions) > 3:
             raise _unsupported_in_from(f"{node.name}()")
-        translator = self.translator(scope)
         start, stop, *step = (
             translator.without_subqueries(arg, "generate_series") for arg in node.expressions
         )

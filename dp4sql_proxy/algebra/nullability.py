@@ -30,8 +30,7 @@ _COUNTING = {"count", "row_number", "rank", "dense_rank"}
 def required(relation: Relation, policy: Policy) -> frozenset[Column]:
     match relation:
         case Scan(table, columns):
-            stored = policy.tables[table].columns
-            return frozenset(column for column in columns if not stored[column.name].nullable)
+            return frozenset(column for column in columns if policy.tables[table].never_null(column.name))
         case Values(columns, rows):
             nothing: frozenset[Column] = frozenset()
             return frozenset(c for i, c in enumerate(columns) if all(never_null(r[i], nothing) for r in rows))

@@ -30,7 +30,7 @@ from dp4sql_proxy.algebra.walk import subexpressions
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.policy.types import BOOL, INT4, NUMERIC, TEXT, UNKNOWN, SqlType
 
-__all__ = ["Context", "lower_scalar", "operator_name", "parse_type"]
+__all__ = ["Context", "elements_of", "lower_scalar", "operator_name", "parse_type"]
 
 # Some syntax repeats an operand. Nested, that would grow exponentially.
 MAX_REPEATED_NODES = 50_000
@@ -196,7 +196,7 @@ def _quantify(name: str, is_any: bool, operand: Expr, array: Expr) -> Expr:
     """`operand name ANY (array)`, or ALL."""
     if isinstance(array, Constant) and array.text is None:
         return Constant(None, BOOL)
-    elements = _elements(array)
+    elements = elements_of(array)
     if elements is None:
         return call(f"{name} {'any' if is_any else 'all'}", operand, array)
     if elements and (name, is_any) in (("=", True), ("<>", False)):
@@ -206,14 +206,15 @@ def _quantify(name: str, is_any: bool, operand: Expr, array: Expr) -> Expr:
     return (any_of if is_any else all_of)(call(name, operand, element) for element in elements)
 
 
-def _elements(array: Expr) -> list[Expr] | None:
+def elements_of(array: Expr) -> list[Expr] | None:
+    """None unless the array is written out in the query."""
     element = element_of(array.type)
     match array:
         case Constant(str(text)) if element and element.name != "box":  # boxes have another delimiter
             return [Constant(item, element) for item in read_array(text)]
         case Call("array", items) if element and not any(element_of(item.type) for item in items):
             return None if any(item.type == UNKNOWN for item in items) else list(items)
-        case Cast(inner) if element and (inner_elements := _elements(inner)) is not None:
+        case Cast(inner) if element and (inner_elements := elements_of(inner)) is not None:
             return [fold_cast(item, element) for item in inner_elements]
     return None
 

@@ -7,15 +7,9 @@ from fractions import Fraction
 from typing import Any
 
 from dp4sql_proxy.algebra.build import TRUE
+from dp4sql_proxy.algebra.describing import describe, describe_call
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
-    AggregateCall,
-    Call,
-    Case,
-    Cast,
-    Column,
-    Constant,
-    Expr,
     Extend,
     Filter,
     Given,
@@ -33,7 +27,6 @@ from dp4sql_proxy.inference.rules import contexts, effect
 from dp4sql_proxy.planner.plan import Plan, normalised, total_cost
 from dp4sql_proxy.planner.steps import Step
 from dp4sql_proxy.policy.model import Policy
-from dp4sql_proxy.policy.types import quote_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,12 +78,6 @@ def number(value: Fraction) -> int | float:
     return int(value) if value.denominator == 1 else float(value)
 
 
-def describe_call(call: AggregateCall) -> str:
-    args = ", ".join(map(_text, (*call.args, *(key.expr for key in call.order))))
-    text = f"{call.name}({'DISTINCT ' * call.distinct}{args or ('*' if call.name == 'count' else '')})"
-    return f"{text} FILTER {_text(call.filter)}" if call.filter else text
-
-
 def _step(step: Step, policy: Policy) -> Iterator[str]:
     measurement, aggregate = step.measurement, step.aggregate
     yield f"{', '.join(step.outputs).capitalize()} ({step.estimator.route}): {_title(aggregate)}"
@@ -117,11 +104,11 @@ def _title(relation: Relation) -> str:
         case Given(name):
             return name.capitalize()
         case Filter(_, condition):
-            return f"Filter {_text(condition)}"
+            return f"Filter {describe(condition)}"
         case Extend(_, outputs):
-            return f"Compute {', '.join(_text(expr) for _, expr in outputs)}"
+            return f"Compute {', '.join(describe(expr) for _, expr in outputs)}"
         case Join(kind, _, _, condition):
-            return f"{kind.capitalize()} join" + ("" if condition == TRUE else f" on {_text(condition)}")
+            return f"{kind.capitalize()} join" + ("" if condition == TRUE else f" on {describe(condition)}")
         case Aggregate(_, keys, calls):
             what = f"Aggregate {', '.join(describe_call(call) for _, call in calls)}" if calls else "Distinct"
             return what + (f" by {', '.join(key.name for key in keys)}" if keys else "")
@@ -130,31 +117,3 @@ def _title(relation: Relation) -> str:
         case Limit(_, _, count, offset):
             return f"Limit {'all' if count is None else count}" + (f" offset {offset}" if offset else "")
     return type(relation).__name__
-
-
-def _text(expr: Expr) -> str:
-    """For people to read: without the casts and quoting that printed SQL needs."""
-    match expr:
-        case Column(name):
-            return name
-        case Constant(text, type):
-            return (
-                "NULL"
-                if text is None
-                else text
-                if type.is_number or type.name == "bool"
-                else quote_text(text)
-            )
-        case Cast(operand):
-            return _text(operand)
-        case Case(branches, otherwise):
-            arms = " ".join(f"WHEN {_text(test)} THEN {_text(result)}" for test, result in branches)
-            return f"CASE {arms} ELSE {_text(otherwise)} END"
-        case Call("in", (operand, *items)):
-            return f"({_text(operand)} IN ({', '.join(map(_text, items))}))"
-        case Call("is null", (operand,)):
-            return f"({_text(operand)} IS NULL)"
-        case Call(name, args) if len(args) > 1 and (not name.isidentifier() or name in ("and", "or")):
-            return f"({f' {name.upper()} '.join(map(_text, args))})"
-        case Call(name, args):
-            return f"{name}({', '.join(map(_text, args))})"

@@ -1,6 +1,6 @@
 """Gathers all that is known of an aggregation before any data is read, or refuses it."""
 
-from functools import partial
+from functools import lru_cache, partial
 
 from dp4sql_proxy.algebra.build import as_columns
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Limit, Select
@@ -39,8 +39,17 @@ def measurement_of(aggregate: Aggregate, policy: Policy, settings: Settings, dia
     )
 
 
+def has_public_groups(aggregate: Aggregate, policy: Policy) -> bool:
+    return not aggregate.keys or _public_groups(aggregate, policy) is not None
+
+
+@lru_cache(maxsize=256)
+def _public_groups(aggregate: Aggregate, policy: Policy) -> Select | None:
+    return public_groups(aggregate.input, aggregate.keys, policy, partial(is_public, policy=policy))
+
+
 def _groups(aggregate: Aggregate, policy: Policy, dialect: Dialect) -> Select | None:
-    groups = public_groups(aggregate.input, aggregate.keys, policy, partial(is_public, policy=policy))
+    groups = _public_groups(aggregate, policy)
     if groups is None:
         _refuse_individuals(aggregate, policy)
         return None

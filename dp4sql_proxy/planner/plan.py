@@ -24,6 +24,7 @@ from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.hardening import POSTGRES, Dialect, soften
 from dp4sql_proxy.planner.pushdown import push_down
+from dp4sql_proxy.planner.rehearsal import rehearsal
 from dp4sql_proxy.planner.split import split
 from dp4sql_proxy.planner.steps import Step, Steps
 from dp4sql_proxy.planner.ties import break_ties, in_total_order, reads_private_table
@@ -77,6 +78,8 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
     if not released and _reads_table(select.relation) and dialect.can_run(select):
         return Plan(streamed=select, public_part=select)
     lookups: list[tuple[str, Select]] = []
+    if (probes := rehearsal(step.aggregate for step in released)) and dialect.can_run(probes):
+        lookups.append(("rehearsal", probes))
     rest = replace(select, relation=_look_up(select.relation, selected(select), lookups, policy, dialect))
     return Plan(released, tuple(lookups), post_processing=soften(rest), public_part=select)
 
@@ -126,9 +129,6 @@ def _reads_table(relation: Relation) -> bool:
 
 def _with_margins(select: Select, margins: Mapping[Column, Column]) -> Select:
     """Replaces each dp4sql.margin(aggregate) by what was released beside that aggregate."""
-    released = {
-        column for node in nodes(select.relation) if isinstance(node, Given) for column in node.columns
-    }
     exact = {
         column
         for node in nodes(select.relation)
@@ -140,9 +140,7 @@ def _with_margins(select: Select, margins: Mapping[Column, Column]) -> Select:
         match expr:
             case Call("margin", (Column() as value,)) if value in exact:
                 return constant(0, FLOAT8)
-            case Call("margin", (Column() as value,)) if value in released and margins.get(
-                value
-            ) in columns_of(visible):
+            case Call("margin", (Column() as value,)) if margins.get(value) in columns_of(visible):
                 return margins[value]
             case Call("margin"):
                 raise Unsupported(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
@@ -21,14 +22,23 @@ from dp4sql_proxy.algebra.ir import (
     Select,
     Window,
 )
-from dp4sql_proxy.algebra.liveness import needed_below
+from dp4sql_proxy.algebra.liveness import needed_below, prune
 from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.nulls import never_null
-from dp4sql_proxy.algebra.walk import columns_of, map_inputs, nodes, selected
+from dp4sql_proxy.algebra.separation import separated
+from dp4sql_proxy.algebra.walk import columns_of, expressions, map_inputs, nodes, reads, selected
 from dp4sql_proxy.errors import Unsupported, WouldReveal
 from dp4sql_proxy.inference.facts import Columns, facts, join_equalities
 from dp4sql_proxy.inference.rules import effects, is_public
 from dp4sql_proxy.planner.hardening import Dialect
+from dp4sql_proxy.planner.measuring import has_public_groups
+from dp4sql_proxy.planner.owners import owned
+from dp4sql_proxy.planner.pushdown import push_down
+from dp4sql_proxy.planner.rewrites.calendars import calendar
+from dp4sql_proxy.planner.rewrites.existence import with_matched_values
+from dp4sql_proxy.planner.rewrites.full_joins import as_unions
+from dp4sql_proxy.planner.rewrites.modes import from_counts, is_mode
+from dp4sql_proxy.planner.rewrites.partitions import joined_to_groups
 from dp4sql_proxy.planner.steps import Steps
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT8
@@ -40,7 +50,7 @@ class Empties(Enum):
     """What to do with a group of the public set that seems to hold no row. PostgreSQL would not return it."""
 
     KEEP = auto()  # it is only shown
-    DROP_IF_KNOWN = auto()  # it could take a real group's place under a LIMIT
+    DROP_IF_KNOWN = auto()  # it could pass a HAVING, or take a real group's place under a LIMIT
     DROP = auto()  # it would change other values, so a count is measured if need be
 
 
@@ -67,33 +77,59 @@ class _Splitter:
                 raise _raw_rows(relation, needed, self.policy)
             case Aggregate():
                 return self._aggregate(relation, needed, empties)
-            case Join(kind, left, right):
-                left = self.public(left, below, empties if kind == "inner" else Empties.DROP)
+            case Join("inner", left, right):
+                left = self.public(left, below, empties)
                 right = self._narrowed(right, replace(relation, left=left))
-                right = self.public(right, below, empties if kind == "inner" else Empties.DROP)
-                return replace(relation, left=left, right=right)
+                return replace(relation, left=left, right=self.public(right, below, empties))
+            case Join(_, left):
+                return self._matched(replace(relation, left=self.public(left, below, Empties.DROP)), needed)
             case Window():
                 empties = Empties.DROP
-            case Limit() if empties is Empties.KEEP:
+            case Limit() | Filter() if empties is Empties.KEEP:
                 empties = Empties.DROP_IF_KNOWN
         return map_inputs(relation, lambda source: self.public(source, below, empties))
 
+    def _matched(self, join: Join, needed: Columns) -> Relation:
+        """The join, whose left side is public, with its right side released."""
+        below = needed_below(join, needed)
+        try:
+            return replace(join, right=self.public(self._narrowed(join.right, join), below, Empties.DROP))
+        except WouldReveal:
+            if (rewritten := self._by_existence(join, below)) is None:
+                raise
+        return rewritten
+
+    def _by_existence(self, join: Join, below: Columns) -> Join | None:
+        if is_public(join.left, below, self.policy) and (rewritten := with_matched_values(join)):
+            with suppress(WouldReveal):
+                values = frozenset(columns_of(rewritten.right))
+                return replace(rewritten, right=self.public(rewritten.right, values, Empties.DROP))
+        return None
+
     def _aggregate(self, aggregate: Aggregate, needed: Columns, empties: Empties) -> Relation:
+        """The first way that works, of those in the order of their accuracy."""
         names = {call.name for _, call in aggregate.calls}
         # Sums of groups are not changed by empty ones.
-        inner_empties = empties if names == {"sum"} and empties is Empties.KEEP else Empties.DROP
+        inner_empties = empties if names == {"sum"} else Empties.DROP
 
         def inner_first() -> Aggregate:
             below = needed_below(aggregate, needed)
             return replace(aggregate, input=self._across_entities(aggregate.input, below, inner_empties))
 
-        if names - {"count"} and any(isinstance(n, Aggregate) and n.calls for n in nodes(aggregate.input)):
+        if any(isinstance(node, Aggregate) and node.calls for node in nodes(aggregate.input)):
             # A total or a maximum of other groups' values follows from those, and then agrees with them.
-            try:
-                if is_public(derived := inner_first(), needed, self.policy):
+            # A count of them is better measured, unless that takes a threshold which they do not need.
+            follows = bool(names - {"count"})
+            with suppress(WouldReveal, Unsupported):
+                if (
+                    (follows or not has_public_groups(aggregate, self.policy))
+                    and is_public(derived := inner_first(), needed, self.policy)
+                    and (follows or not self.steps.chooses_groups(derived))
+                ):
                     return derived
-            except (WouldReveal, Unsupported):
-                pass
+        with suppress(WouldReveal, Unsupported):
+            if rewritten := self._rewritten(aggregate, needed, empties):
+                return rewritten
         try:
             return self._release(aggregate, empties)
         except (WouldReveal, Unsupported):
@@ -101,12 +137,33 @@ class _Splitter:
                 raise
         return rest if is_public(rest, needed, self.policy) else self._release(rest, empties)
 
+    def _rewritten(self, aggregate: Aggregate, needed: Columns, empties: Empties) -> Relation | None:
+        if any(is_mode(call) for _, call in aggregate.calls):
+            if len(aggregate.calls) > 1:
+                return self.public(separated(aggregate, is_mode), needed, empties)
+            counts, mode = from_counts(aggregate)
+            if not has_public_groups(counts, self.policy):
+                return None
+            return replace(mode, input=self.public(mode.input, needed_below(mode, needed)))
+        if found := calendar(aggregate, self.policy):
+            padded = found.padded(lambda matches: self.public(matches, reads(*columns_of(matches)), empties))
+            margins = self.steps.margins
+            margins |= {column: margins[value] for column, value in found.values.items() if value in margins}
+            return padded if is_public(padded, needed, self.policy) else None
+        if (source := as_unions(aggregate.input)) is not aggregate.input:
+            read = reads(*expressions(aggregate))
+            source = prune(push_down(source, self.policy), read)
+            if owned(source, read, self.policy) and not owned(aggregate.input, read, self.policy):
+                return self._release(replace(aggregate, input=source), empties)
+        return None
+
     def _across_entities(self, relation: Relation, needed: Columns, empties: Empties) -> Relation:
         """Releases the inner aggregations that mix entities. Those within one entity stay exact."""
         felt = [found for found in effects(relation, needed, self.policy).values() if found.action.on(needed)]
         if not felt:
             return relation
-        if isinstance(relation, Aggregate) and not all(any(a.is_firm for a in e.anchors) for e in felt):
+        mixes = not all(any(anchor.is_firm for anchor in found.anchors) for found in felt)
+        if isinstance(relation, Aggregate) and mixes:
             return self._aggregate(relation, needed, empties)
         below = needed_below(relation, needed)
         empties = empties if isinstance(relation, Extend) else Empties.DROP
@@ -116,8 +173,18 @@ class _Splitter:
             )
             relation = relation if right is narrowed else replace(relation, right=right)
             left = self._across_entities(relation.left, below, empties)
-            return relation if left is relation.left else replace(relation, left=left)
-        return map_inputs(relation, lambda source: self._across_entities(source, below, empties))
+            relation = relation if left is relation.left else replace(relation, left=left)
+            private = mixes and not is_public(relation, needed, self.policy)
+            return (private and self._by_existence(relation, below)) or relation
+        result = map_inputs(relation, lambda source: self._across_entities(source, below, empties))
+        if (
+            isinstance(relation, Window)
+            and mixes
+            and not is_public(result, needed, self.policy)
+            and (joined := joined_to_groups(relation))
+        ):
+            return self._across_entities(joined, needed, empties)
+        return result
 
     def _narrowed(self, side: Relation, join: Join) -> Relation:
         """The join's right side, aggregating only the groups that a public filter on its left lets through.

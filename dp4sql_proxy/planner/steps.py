@@ -63,12 +63,19 @@ class Steps:
         subject = Subject(f"{rows} GROUP BY {printer.exprs(aggregate.keys)}", given_names(aggregate.input))
         calls = tuple(printer.call(call) for _, call in aggregate.calls)
         if (subject, calls) not in self._steps:
+            # Some steps are tried and then not needed, so this only saves planning what is far too many.
+            _check_count(len({subject for subject, _ in self._steps}) // 2)
             outputs = {f"release {len(self._steps) + 1}": calls}
             asked = frozenset(calls[: len(calls) - unasked])
             self._steps[subject, calls] = self._step(aggregate, subject, calls, asked, outputs)
         pairs = [(c, self.margins.setdefault(c, Column("margin", FLOAT8))) for c, _ in aggregate.calls]
         columns = (*aggregate.keys, *(column for pair in pairs for column in pair))
         return Given(self._steps[subject, calls].name, columns, aggregate.keys)
+
+    def chooses_groups(self, relation: Relation) -> bool:
+        """Whether a release that the relation reads leaves out its small groups."""
+        read = (step.measurement for step in self._steps.values() if step.name in given_names(relation))
+        return any(measurement.keys and measurement.groups is None for measurement in read)
 
     def needed_by(self, relation: Relation) -> tuple[Step, ...]:
         """The steps that the relation rests on, in the order to run them, each with its share of ε and δ."""
@@ -79,10 +86,7 @@ class Steps:
         for step in self._steps.values():
             if step.name in wanted:
                 alike.setdefault(step.subject, []).append(step)
-        if len(alike) > MAX_STEPS:
-            raise LimitExceeded(
-                f"the query needs more than {MAX_STEPS} separate releases", "Use GROUP BY or FILTER."
-            )
+        _check_count(len(alike))
         steps = [self._merged(group) if len(group) > 1 else group[0] for group in alike.values()]
         return tuple(steps) if len(steps) == 1 else tuple(self._with_share(step, steps) for step in steps)
 
@@ -119,3 +123,10 @@ class Steps:
         epsilon = {p: most / payers[p] for p, most in whole.epsilon.items()}
         share = replace(whole, epsilon=epsilon, delta=whole.delta / choosers)
         return replace(step, measurement=share, estimator=prepare(share, self._policy, self._settings.route))
+
+
+def _check_count(releases: int) -> None:
+    if releases > MAX_STEPS:
+        raise LimitExceeded(
+            f"the query needs more than {MAX_STEPS} separate releases", "Use GROUP BY or FILTER."
+        )

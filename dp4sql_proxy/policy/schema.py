@@ -36,6 +36,7 @@ class TableColumn:
     exposed: bool = False
     values: tuple[Value, ...] | None = None
     range: tuple[Value, Value] | None = None
+    computed_from: frozenset[str] = frozenset()  # what a generated column reads
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +68,15 @@ class Table:
     exposed: bool = False
     max_frequency: Mapping[frozenset[str], int] = field(default_factory=dict)
     same_owner: tuple[ForeignKey, ...] = ()  # these keys lead to one and the same entity
+    descendants: frozenset[TableName] = frozenset()  # they inherit from it, so their rows are its rows too
 
     @property
     def exposed_columns(self) -> tuple[TableColumn, ...]:
         return tuple(column for column in self.columns.values() if column.exposed)
+
+    def never_null(self, name: str) -> bool:
+        """Of a primary key that the policy declares, this is a checked premise."""
+        return not self.columns[name].nullable or any(k.primary and name in k.columns for k in self.keys)
 
     def frequency(self, columns: Collection[str]) -> int | float:
         """The most rows that share one non-NULL value of the columns; infinite if nothing says."""

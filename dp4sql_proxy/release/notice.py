@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
+from dp4sql_proxy.algebra.describing import describe_call
 from dp4sql_proxy.planner.estimator import Released
-from dp4sql_proxy.planner.explain import describe_call
 from dp4sql_proxy.planner.steps import Step
 from dp4sql_proxy.policy.model import Cost
 from dp4sql_proxy.release.ports import Balance

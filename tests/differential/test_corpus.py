@@ -7,6 +7,7 @@ from tests.differential.cases import corpus, read_cases
 from tests.support.postgres import create_database
 
 CLINIC = Path(__file__).with_name("clinic")
+HELPDESK = Path(__file__).with_name("helpdesk")
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +15,13 @@ def clinic():
     """On PostgreSQL alone, whose types and partitions it is about."""
     database = create_database((CLINIC / "schema.sql").read_text(encoding="utf-8"))
     with Pair(database, unrationed(CLINIC / "policy.yaml")) as pair:
+        yield pair
+
+
+@pytest.fixture(scope="module")
+def helpdesk():
+    database = create_database((HELPDESK / "schema.sql").read_text(encoding="utf-8"))
+    with Pair(database, unrationed(HELPDESK / "policy.yaml")) as pair:
         yield pair
 
 
@@ -27,6 +35,11 @@ def test_equals_postgres_or_is_refused(shop, case, route):
 @pytest.mark.parametrize("case", list(read_cases(CLINIC / "queries.sql")), ids=lambda case: case.title)
 def test_odd_keys_and_types_equal_postgres_too(clinic, case, route):
     check(clinic, case, route)
+
+
+@pytest.mark.parametrize("case", list(read_cases(HELPDESK / "queries.sql")), ids=lambda case: case.title)
+def test_labels_alone_are_enough_with_no_ranges_or_frequencies(helpdesk, case):
+    check(helpdesk, case, "auto")
 
 
 def check(pair, case, route):

@@ -80,7 +80,7 @@ def _declared(
 ) -> Bounds:
     """A column's own declaration, and that of the column which its foreign key names."""
     column = policy.tables[table].columns[name]
-    bounds = of_column(column)
+    bounds = of_column(column).with_null(not policy.tables[table].never_null(name))
     for key in policy.tables[table].foreign_keys:
         if key.columns == (name,) and key not in seen and column.type.is_number:
             bounds &= _declared(key.parent, key.parent_columns[0], policy, seen | {key}).with_null()

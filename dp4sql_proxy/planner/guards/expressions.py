@@ -132,7 +132,10 @@ def _call(original: Call, operands: list[Value]) -> Value:
             return apply(original, *comparable(name.upper(), operands))
         case "nullif":
             first, second = comparable("NULLIF", operands)
-            return replace(first, expr=replace(original, args=(first.expr, second.expr)))
+            expr = replace(original, args=(first.expr, second.expr))
+            if first.type.is_number and not walk.reads(first.expr) and first.low == first.high == 0:
+                return any_value(expr)  # it may be NULL, so x / nullif($1, 0) is no division by zero
+            return replace(first, expr=expr)
         case "coalesce":
             operands = _unified(operands, original.type)
             return hull(apply(original, *operands).expr, operands)

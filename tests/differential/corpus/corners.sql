@@ -129,9 +129,11 @@ SELECT count(*) FROM (SELECT customer_id FROM analytics.events EXCEPT ALL SELECT
 SELECT v.metric, sum(v.amount) FROM orders o, LATERAL (VALUES ('gross', o.total), ('discount', o.total * o.discount)) v (metric, amount) GROUP BY 1;
 
 -- unnesting a public array over private rows
+-- unsupported: 0A000
 SELECT tag, sum(i.quantity) FROM order_items i JOIN products p ON p.id = i.product_id, unnest(p.tags) AS tag GROUP BY tag;
 
 -- a recursive public CTE joined to private rows
+-- unsupported: 0A000
 WITH RECURSIVE tree AS (SELECT id, id AS root FROM categories WHERE parent_id IS NULL UNION ALL SELECT c.id, root FROM categories c JOIN tree t ON t.id = c.parent_id)
 SELECT root, sum(quantity) FROM tree JOIN products p ON p.category_id = tree.id JOIN order_items i ON i.product_id = p.id GROUP BY root;
 
@@ -142,6 +144,7 @@ SELECT p.name, count(*) FROM (SELECT id, name FROM products ORDER BY price DESC,
 SELECT p.band, sum(i.quantity) FROM (SELECT id, ntile(3) OVER (ORDER BY price, id) AS band FROM products) p JOIN order_items i ON i.product_id = p.id GROUP BY 1;
 
 -- rolling seven-day active users
+-- inferred: 42501
 SELECT d::date AS day, count(DISTINCT e.customer_id) FROM generate_series(date '2024-02-01', date '2024-02-14', '1 day') d
 JOIN analytics.events e ON e.ts >= d - interval '6 days' AND e.ts < d + interval '1 day' GROUP BY 1 ORDER BY 1;
 
@@ -150,7 +153,6 @@ JOIN analytics.events e ON e.ts >= d - interval '6 days' AND e.ts < d + interval
 SELECT journey, count(*) FROM (SELECT string_agg(event_type, ' > ' ORDER BY ts) AS journey FROM analytics.events GROUP BY session_id) j GROUP BY 1 ORDER BY 2 DESC;
 
 -- the first element of an ordered array
--- unsupported: 0A000
 SELECT first_channel, count(*) FROM (SELECT (array_agg(channel ORDER BY placed_at))[1] AS first_channel FROM orders WHERE customer_id IS NOT NULL GROUP BY customer_id) t GROUP BY 1;
 
 -- a window frame of time

@@ -1,0 +1,147 @@
+"""`public LEFT JOIN private GROUP BY public columns`, such as a calendar joined to orders.
+
+A padded row has no owner, and comes and goes with everybody's rows, so the join cannot be capped. But most
+aggregates ignore padded rows. So only the matches are aggregated, and the public groups are padded after.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from dp4sql_proxy.algebra.build import all_equal, constant
+from dp4sql_proxy.algebra.copying import fresh
+from dp4sql_proxy.algebra.equalities import NULL_SAFE
+from dp4sql_proxy.algebra.ir import (
+    Aggregate,
+    AggregateCall,
+    Call,
+    Case,
+    Cast,
+    Column,
+    Constant,
+    Expr,
+    Extend,
+    Filter,
+    Join,
+    Relation,
+)
+from dp4sql_proxy.algebra.liveness import needed_below, prune
+from dp4sql_proxy.algebra.nulls import is_null, rejects_null
+from dp4sql_proxy.algebra.walk import call_operands, columns_of, expressions, map_call, reads, substitute
+from dp4sql_proxy.inference.facts import Columns, facts
+from dp4sql_proxy.inference.rules import is_public
+from dp4sql_proxy.planner.pushdown import push_down
+from dp4sql_proxy.policy.model import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class Calendar:
+    groups: Aggregate  # public
+    matches: Aggregate  # in columns of its own
+    values: Mapping[Column, Column]  # for each of the original calls that it gives, its own column
+    least: Mapping[Column, int]  # what a count or sum is in a group with no match
+
+    def padded(self, release: Callable[[Aggregate], Relation]) -> Relation:
+        on = all_equal(self.groups.keys, self.matches.keys, NULL_SAFE)
+        outputs = tuple((column, self._filled(column, value)) for column, value in self.values.items())
+        return Extend(Join("left", self.groups, release(self.matches), on), outputs)
+
+    def _filled(self, column: Column, value: Column) -> Expr:
+        if column not in self.least:
+            return value
+        least = self.least[column]
+        return Call("greatest" if least else "coalesce", (value, constant(least, column.type)), column.type)
+
+
+@dataclass(frozen=True, slots=True)
+class _Sides:
+    public: Relation  # each of its rows is padded once, or else matched
+    matched: Relation
+    private: Columns  # NULL in a padded row
+    computed: Mapping[Column, Expr]  # from those
+
+
+def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
+    sides = _sides(aggregate.input, reads(*expressions(aggregate)), policy)
+    if sides is None or not (visible := frozenset(columns_of(sides.public))).issuperset(aggregate.keys):
+        return None
+    exact, measured, least = [], [], {}
+    for column, call in aggregate.calls:
+        if (call.distinct or call.name in ("min", "max")) and reads(*call_operands(call)) <= visible:
+            exact.append((column, call))  # it does not matter how often a row is matched
+            continue
+        measured.append((column, call))
+        call = map_call(call, lambda expr: _when_padded(substitute(expr, sides.computed), sides.private))
+        if _skips(call, sides.private):
+            least |= {column: 0} if call.name in ("count", "regr_count") else {}
+        elif call.name == "sum" and not call.filter and _is_zero(call.args[0]):
+            least[column] = 0
+        elif not call_operands(call) and facts(sides.public, policy).frequency(aggregate.keys) <= 1:
+            least[column] = 1  # count(*), of a group that is its matches or else one padded row
+        else:
+            return None
+    if not measured:
+        return None
+    matches, renamed = fresh(Aggregate(push_down(sides.matched, policy), aggregate.keys, tuple(measured)))
+    matches = prune(matches, columns_of(matches))
+    assert isinstance(matches, Aggregate)
+    groups = Aggregate(sides.public, aggregate.keys, tuple(exact))
+    return Calendar(groups, matches, {column: renamed[column] for column, _ in measured}, least)
+
+
+def _sides(relation: Relation, needed: Columns, policy: Policy) -> _Sides | None:
+    below = needed_below(relation, needed)
+    match relation:
+        case Extend(source, outputs) if sides := _sides(source, below, policy):
+            written = {column: substitute(expr, sides.computed) for column, expr in outputs}
+            computed = {column: expr for column, expr in written.items() if reads(expr) & sides.private}
+            public = Extend(sides.public, tuple(output for output in outputs if output[0] not in computed))
+            matched = Extend(sides.matched, outputs)
+            return _Sides(public, matched, sides.private, {**sides.computed, **computed})
+        case Filter(source, condition) if sides := _sides(source, below, policy):
+            return _on_both(sides, condition, lambda side: Filter(side, condition))
+        case Join("left", left, right) if is_public(left, below, policy):
+            if not is_public(relation, needed, policy):
+                return _Sides(left, replace(relation, kind="inner"), frozenset(columns_of(right)), {})
+        case Join("inner", left, right, condition) if is_public(left, below, policy):
+            if sides := _sides(right, below, policy):
+                return _on_both(sides, condition, lambda side: Join("inner", left, side, condition))
+        case Join(kind, left, right, condition) if kind != "full" and (sides := _sides(left, below, policy)):
+            if kind == "left" and rejects_null(substitute(condition, sides.computed), sides.private):
+                private = sides.private.union(columns_of(right))  # a padded row is padded again
+                return replace(sides, matched=replace(relation, left=sides.matched), private=private)
+            if is_public(right, below, policy):
+                return _on_both(sides, condition, lambda side: Join(kind, side, right, condition))
+    return None
+
+
+def _on_both(sides: _Sides, condition: Expr, operator: Callable[[Relation], Relation]) -> _Sides | None:
+    if not reads(condition).isdisjoint([*sides.private, *sides.computed]):
+        return None
+    return replace(sides, public=operator(sides.public), matched=operator(sides.matched))
+
+
+def _when_padded(expr: Expr, private: Columns) -> Expr:
+    """The arm that a CASE or COALESCE takes in a padded row."""
+    match expr:
+        case Case(branches, otherwise) if all(rejects_null(test, private) for test, _ in branches):
+            return _when_padded(otherwise, private)
+        case Call("coalesce", (*tried, last)) if all(is_null(arg, private) for arg in tried):
+            return _when_padded(last, private)
+    return expr
+
+
+def _skips(call: AggregateCall, private: Columns) -> bool:
+    if call.filter and rejects_null(call.filter, private):
+        return True
+    values = [key.expr for key in call.order] if call.name.startswith("percentile") else call.args
+    return not call.name.endswith("agg") and any(is_null(value, private) for value in values)
+
+
+def _is_zero(expr: Expr) -> bool:
+    match expr:
+        case Cast(operand, type) if type.is_number:
+            return _is_zero(operand)
+        case Constant(str(text), type) if type.is_number:
+            return Decimal(text).is_zero()
+    return False

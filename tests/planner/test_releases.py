@@ -1,0 +1,123 @@
+"""What a query measures: the same under other wordings, and once however often it is used."""
+
+from fractions import Fraction
+
+import pytest
+
+from dp4sql_proxy.algebra.query import Settings
+from dp4sql_proxy.errors import Refusal
+from dp4sql_proxy.planner.plan import plan_query, total_cost
+from tests.support.harness import ANALYST
+
+COUNTS = "SELECT priority, count(*) FROM tickets GROUP BY 1"
+SUMS = "SELECT priority, sum(fee) FROM tickets GROUP BY 1"
+ROLLUP = "SELECT priority, sum(fee) FROM tickets GROUP BY ROLLUP (priority)"
+CALENDAR = "SELECT day, sum(net) FROM days LEFT JOIN invoices ON issued_on = day GROUP BY 1"
+
+
+def steps(helpdesk, sql):
+    return plan_query(helpdesk.query(sql), helpdesk.policy, Settings(Fraction(1))).steps
+
+
+def measured(helpdesk, sql):
+    return [(step.subject, sorted(step.calls), step.estimator.cost) for step in steps(helpdesk, sql)]
+
+
+def balances(helpdesk):
+    return helpdesk.run(helpdesk.ledger.balances(ANALYST))
+
+
+@pytest.mark.parametrize("sql", [COUNTS, SUMS, ROLLUP, CALENDAR], ids=["count", "sum", "rollup", "calendar"])
+@pytest.mark.parametrize(
+    "tail",
+    ["HAVING {value} < 2", "HAVING {key} IS NOT NULL", "ORDER BY 2 DESC", "ORDER BY 2 LIMIT 2 OFFSET 1"],
+)
+def test_having_order_and_limit_leave_the_measurement_alone(helpdesk, sql, tail):
+    key, value = sql.removeprefix("SELECT ").split(" FROM ")[0].split(", ")
+    assert measured(helpdesk, f"{sql} {tail.format(key=key, value=value)}") == measured(helpdesk, sql)
+
+
+@pytest.mark.parametrize(
+    "wording",
+    [
+        "select t.priority as p, COUNT(*) n from public.tickets t group by p",
+        "WITH c AS (SELECT priority, count(*) AS n FROM tickets GROUP BY priority) SELECT * FROM c",
+        "SELECT priority, count(*) FROM (SELECT * FROM tickets) t GROUP BY 1",
+        f"{COUNTS} ORDER BY 2 DESC",
+    ],
+)
+def test_another_wording_is_replayed_free(helpdesk, wording):
+    first = helpdesk.ask(COUNTS, replay=True)
+    before = balances(helpdesk)
+    assert set(helpdesk.ask(wording, replay=True).rows) == set(first.rows)
+    assert balances(helpdesk) == before
+
+
+@pytest.mark.parametrize(
+    ("sql", "releases"),
+    [
+        (f"WITH s (p, n) AS ({COUNTS}) SELECT p FROM s WHERE n = (SELECT max(n) FROM s)", 1),
+        ("SELECT (SELECT count(*) FROM tickets), (SELECT sum(fee) FROM tickets)", 1),
+        ("SELECT priority, queue_id, count(*) FROM tickets GROUP BY CUBE (1, 2)", 1),
+        ("SELECT (SELECT count(*) FROM tickets), (SELECT count(*) FROM users)", 2),
+        ("SELECT count(*) FROM (SELECT fee, avg(fee) OVER () AS m FROM tickets) t WHERE fee > m", 2),
+    ],
+)
+def test_the_same_rows_and_groups_share_a_release_and_all_releases_share_epsilon(helpdesk, sql, releases):
+    found = steps(helpdesk, sql)
+    assert len(found) == releases
+    assert total_cost(found, helpdesk.policy)["users"].epsilon == 1
+
+
+def test_a_rollup_adds_up_under_noise(helpdesk):
+    sql = "SELECT grouping(priority), count(*) FROM tickets GROUP BY ROLLUP (priority) ORDER BY 1"
+    *parts, total = [count for _, count in helpdesk.ask(sql, "0.1").rows]
+    assert sum(parts) == total
+
+
+def test_a_calendar_is_capped_and_keeps_every_day_and_its_margin(helpdesk):
+    sql = CALENDAR.replace("sum(net)", "count(number), dp4sql.margin(count(number))")
+    assert helpdesk.explain(sql).document["route"] == "capped"
+    rows = helpdesk.ask(sql).rows
+    assert len(rows) == 20
+    assert all(count >= 0 and margin > 0 for _, count, margin in rows)
+
+
+def test_a_histogram_of_released_counts_spends_no_delta(helpdesk):
+    sql = "SELECT n, count(*) FROM (SELECT count(*) AS n FROM tickets GROUP BY queue_id) t GROUP BY 1"
+    assert helpdesk.explain(sql).document["cost"] == {"users": {"epsilon": 1, "delta": 0}}
+
+
+def test_a_declared_primary_key_is_never_null(helpdesk):
+    sql = "SELECT count(*) FROM refunds WHERE invoice NOT IN (SELECT number FROM invoices)"
+    assert helpdesk.explain(sql).document["route"] == "capped"
+
+
+def test_explain_shows_each_release_and_is_free(helpdesk):
+    before = balances(helpdesk)
+    lines = helpdesk.explain("SELECT count(*) FROM tickets WHERE fee > (SELECT avg(fee) FROM tickets)").lines
+    assert lines[:2] == ["Route: capped", "Cost: users ε = 1"]
+    titles = [line.split(": ")[1] for line in lines if line.startswith("Release")]
+    assert titles == ["Aggregate avg(fee)", "Aggregate count(*)"]
+    assert balances(helpdesk) == before
+
+
+def test_explain_calls_a_public_query_exact(helpdesk):
+    document = helpdesk.explain("SELECT count(*) FROM plans").document
+    assert (document["route"], document["sensitivity"]) == ("exact", {"users": [0]})
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "(opened_at AT TIME ZONE 'Europe/Atlantis')::date > '2024-01-01'",
+        "date_trunc('day', opened_at, 'Mars') > '2024-01-01'",
+        "priority::text ~ '[[:nothing:]]'",
+        r"regexp_replace(priority::text, '\q', '') = ''",
+    ],
+)
+def test_a_constant_that_only_the_database_can_vet_fails_before_the_charge(helpdesk, condition):
+    before = balances(helpdesk)
+    with pytest.raises(Refusal):
+        helpdesk.ask(f"SELECT count(*) FROM tickets WHERE {condition}")
+    assert balances(helpdesk) == before
