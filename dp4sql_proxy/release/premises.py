@@ -114,7 +114,7 @@ class Premises:
     async def check(self, snapshot: Snapshot, frequencies: bool) -> None:
         """Whole tables and whole groups of premises, so that a refusal cannot be aimed at anyone."""
         groups = [group for group in self._groups if self._groups[group] and (frequencies or group == "keys")]
-        # Where each statement checks for itself, a check ahead only makes a refusal free, and names its cause.
+        # Where each statement checks for itself, a check ahead only makes a refusal free, and says why.
         ahead = [g for g in groups if g not in self._held] if isinstance(snapshot, Shifting) else groups
         for group in ahead:
             if not await self._holds(snapshot, group):

@@ -67,7 +67,8 @@ def parquet(shared):
 def test_a_files_types_keys_and_views_are_described_in_postgresqls_terms(tmp_path):
     script = """
         CREATE TYPE mood AS ENUM ('sad', 'it''s ok');
-        CREATE TABLE a (id UINTEGER PRIMARY KEY, n INT UNIQUE NOT NULL, m mood, s STRUCT(x INT), t TIMESTAMP_NS);
+        CREATE TABLE a (id UINTEGER PRIMARY KEY, n INT UNIQUE NOT NULL, m mood,
+                        s STRUCT(x INT), t TIMESTAMP_NS);
         CREATE TABLE b (n INT REFERENCES a (n));
         CREATE SCHEMA other; CREATE VIEW other.v AS SELECT 1.5 AS x; COMMENT ON TABLE b IS 'Bees'
     """

@@ -17,7 +17,7 @@ from dp4sql_proxy.algebra.walk import in_order, reads, substitute
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.model import Policy, QueryRules
 from dp4sql_proxy.policy.schema import TableName
-from dp4sql_proxy.policy.types import TEXT, SqlType
+from dp4sql_proxy.policy.types import NUMERIC, TEXT, SqlType
 from tests.planner.guards.test_allow_list import NAMES, expressions_of
 from tests.support.elsewhere import COPIES, chosen_engines
 from tests.support.extremes import VALUES, column, type_of
@@ -35,10 +35,11 @@ MORE = {
     "timestamptz": ["2020-11-01 05:30:00+00", "2020-11-01 06:30:00+00", "2021-03-13 07:30:00+00"],
     "float8": ["1.5", "2.5", "0.1"],
 }
-# The ends of what DuckDB and Parquet hold, where those lie within PostgreSQL's.
+# The ends of what the engines hold, where those lie within PostgreSQL's.
 EXTREMES = {
     "date": ["4714-11-24 BC", "5874897-12-31", "infinity", "-infinity"],
-    **dict.fromkeys(("timestamp", "timestamptz"), ("4713-01-01 BC", "294246-12-31", "infinity", "-infinity")),
+    "timestamp": ["4713-01-01 BC", "294246-12-31", "infinity", "-infinity"],
+    "timestamptz": ["4713-01-01 BC", "70000-12-31", "infinity", "-infinity"],
     "array": ["{NULL}", '{"a b","",NULL}'],
     "jsonb": ["1e40", "[[[[1]]]]"],
     "time": ["23:59:59.999999"],
@@ -141,6 +142,8 @@ def variants(name):
                     yield substitute(
                         expr, {c: Constant(t[choice % len(t)], c.type) for c, t in texts.items()}
                     )
+    if name in ("/", "power"):  # always 2, unless it is NULL
+        yield call(name, column("numeric"), call("nullif", Constant("2", NUMERIC), column("numeric")))
     if name == "to_char":
         for layout in ('YYYY-MM-DD"T"HH24:MI:SS', "Dy Mon FMDD, Q", "Month Day FMMonth", 'IYYY "W"IW ID DDD'):
             yield call(name, column("timestamptz"), Constant(layout, TEXT))

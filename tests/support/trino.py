@@ -70,8 +70,11 @@ def _start_node(prefix, folder, port, coordinator_port):
     for plugin in ("tpch", "memory"):
         (folder / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
     properties = {
-        "config": "etc/config.properties", "node.environment": "tests", "node.id": folder.name,
-        "node.bind-ip": "127.0.0.1", "node.internal-address": "127.0.0.1",
+        "config": "etc/config.properties",
+        "node.environment": "tests",
+        "node.id": folder.name,
+        "node.bind-ip": "127.0.0.1",
+        "node.internal-address": "127.0.0.1",
         "jdk.attach.allowAttachSelf": "true",
     }
     command = [
@@ -130,9 +133,7 @@ def _with_labels(policy_text, schema):
 
 def _copy(database, table, port, catalog):
     columns = [column for column in table.columns.values() if kind(column.type) != "interval"]
-    declared = ", ".join(
-        f"{quote_name(c.name)} {_type(c.type)}{'' if c.nullable else ' NOT NULL'}" for c in columns
-    )
+    declared = ", ".join(f"{quote_name(c.name)} {_type(c.type)}" for c in columns)
     run(port, f"CREATE SCHEMA IF NOT EXISTS {catalog}.{table.name.schema}")
     run(port, f"DROP TABLE IF EXISTS {catalog}.{table.name.sql}")
     run(port, f"CREATE TABLE {catalog}.{table.name.sql} ({declared})")

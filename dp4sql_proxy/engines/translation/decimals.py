@@ -21,7 +21,8 @@ MOST_SCALE = 22
 QUOTIENT_SCALE = 16
 FLOAT_SCALE = 18
 SUM_DIGITS = 10  # a sum has room for this power of ten of its largest terms
-_LEAST_WHOLE = 8  # a clamp never cuts a value with this few digits before the point
+# A clamp is refused rather than keep fewer digits than these, before and after the point.
+_LEAST_WHOLE, _LEAST_SCALE = 10, 6
 
 OPERATORS: dict[str, Callable[[Bound, Bound], Bound]] = {
     "+": operator.add,
@@ -128,7 +129,7 @@ def arithmetic(w: Writer, symbol: str, a: Term, b: Term) -> Term:
 
 
 def quotient(w: Writer, a: Term, b: Term) -> Term:
-    if b.low == b.high != 0 and (10**6 / Fraction(b.low)).denominator == 1:
+    if b.text is not None and b.low != 0 and (10**6 / Fraction(b.low)).denominator == 1:
         inverse = 1 / Fraction(b.low)
         places = next(k for k in range(7) if (inverse * 10**k).denominator == 1)
         return replace(arithmetic(w, "*", replace(a, exact=False), number(inverse, places)), padded=False)
@@ -183,7 +184,9 @@ def clamp(w: Writer, x: Term, low: Fraction, high: Fraction) -> Term:
         next((k for k in range(MOST_SCALE) if (b * 10**k).denominator == 1), MOST_SCALE) for b in bounds
     )
     shape = _narrowed(replace(reach, scale=max([x.scale, *places])), w.room)
-    if shape.whole < min(reach.whole, _LEAST_WHOLE):
+    # Twelve digits of a known range are fine enough, wherever its point lies.
+    is_fine = shape.scale >= min(x.scale, _LEAST_SCALE) or (shape.whole == reach.whole and w.room >= 12)
+    if shape.whole < min(reach.whole, _LEAST_WHOLE) or not is_fine:
         raise NoRoom
     unit = Fraction(1, 10**shape.scale)
     floor, ceiling = math.ceil(shape.low / unit) * unit, math.floor(shape.high / unit) * unit
@@ -200,8 +203,9 @@ def clamp(w: Writer, x: Term, low: Fraction, high: Fraction) -> Term:
 
 
 def _narrowed(x: Term, digits: int) -> Term:
-    """A shape of at most these digits. Decimals give way first, down to three sevenths of them."""
-    scale = min(x.scale, max(digits - x.whole, digits * 3 // 7))
+    """A shape of at most these digits. Decimals give way first, unless the range is vast."""
+    spare = 0 if x.whole <= _LEAST_WHOLE else min(digits * 3 // 7, digits - _LEAST_WHOLE)
+    scale = max(min(x.scale, max(digits - x.whole, spare)), 0)
     size = Fraction(10**digits - 1, 10**scale)
     low, high = max(min(x.low, size), -size), min(max(x.high, -size), size)
     return replace(x, low=low, high=high, scale=scale, padded=x.padded and scale == x.scale)

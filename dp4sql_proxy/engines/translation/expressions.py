@@ -30,7 +30,7 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
         case Constant(text, type):
             return constant(w, text, type)
         case Cast(operand, type):
-            return cast(w, *each(operand), type)
+            return cast(w, translate(w, operand, columns), type)
         case Case(_, otherwise) if _is_shortcut(expr):
             return translate(w, otherwise, columns)
         case Case(branches, otherwise, type):
@@ -41,7 +41,7 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
             )
             return replace(shape, sql=f"CASE {arms} ELSE {other} END")
         case Call("least", (Call("greatest", (operand, Constant(str(low)))), Constant(str(high))), type) if (
-            clamped := _clamp(w, *each(operand), low, high, type)
+            clamped := _clamp(w, translate(w, operand, columns), low, high, type)
         ):
             return clamped
         case Call(_, (operand, _)) if _drops_non_finite(expr):
@@ -64,7 +64,7 @@ def unify(w: Writer, terms: Sequence[Term], type: SqlType) -> tuple[Term, list[s
 
 
 def _is_shortcut(case: Case) -> bool:
-    """CASE WHEN x is in range THEN x ELSE the clamp of x END, which is only a quicker way to write the clamp."""
+    """CASE WHEN x is in range THEN x ELSE the clamp of x END, a quicker way to write the clamp."""
     match case.branches, case.otherwise:
         case [(test, x)], Call("least", [Call("greatest", [operand, low]), high]):
             while isinstance(operand, Call) and (operand.name == "coalesce" or _drops_non_finite(operand)):

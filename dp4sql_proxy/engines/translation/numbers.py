@@ -45,7 +45,7 @@ def number_call(w: Writer, name: str, args: list[Term], type: SqlType) -> Term |
             return decimals.from_integer(Term(f"sign({x.sql})", INT4, -1, 1))
         case "trim_scale", [x]:
             return replace(x, padded=False)
-        case "power", [x, exponent] if exponent.low == exponent.high == 2:
+        case "power", [x, exponent] if exponent.text is not None and exponent.low == 2:
             return replace(decimals.arithmetic(w, "*", x, x), padded=False)
         case _ if name in _THROUGH_FLOATS:
             result = _float_call(w, name, [decimals.to_float(w, x) for x in args], FLOAT8)

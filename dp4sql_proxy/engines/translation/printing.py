@@ -33,7 +33,7 @@ from dp4sql_proxy.engines.translation import decimals
 from dp4sql_proxy.engines.translation.aggregates import aggregate, in_sums
 from dp4sql_proxy.engines.translation.conversions import constant, engine_text, output, read
 from dp4sql_proxy.engines.translation.expressions import translate, unify
-from dp4sql_proxy.engines.translation.terms import Term, Vocabulary, Writer, any_term, literal
+from dp4sql_proxy.engines.translation.terms import DIGITS, Term, Vocabulary, Writer, any_term, literal
 from dp4sql_proxy.engines.translation.times import interval
 from dp4sql_proxy.engines.translation.zones import to_instant, to_local
 from dp4sql_proxy.planner.hardening import harden
@@ -41,7 +41,7 @@ from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import BOOL, INT8, quote_name
 from dp4sql_proxy.release.ports import GivenRows
 
-_ROOMS = range(decimals.DIGITS - decimals.SUM_DIGITS, 7, -1)
+_ROOMS = range(DIGITS - decimals.SUM_DIGITS, 7, -1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ def translate_select(
         with suppress(decimals.NoRoom):
             return _Printer(Writer(vocabulary, zone, room), sources, given).text(select, as_text)
     raise Writer(vocabulary).refusal(
-        f"an aggregate that needs more than {decimals.DIGITS} digits",
+        f"an aggregate that needs more than {DIGITS} digits",
         "Ask the curator to declare the column's range, or round or rescale the value.",
     )
 
@@ -253,4 +253,4 @@ class _Printer(Printer):
 
     def _require_room(self, column: Column, constants: Sequence[Term]) -> None:
         if kind(column.type) == "numeric" and constants and not decimals.fits(constants):
-            raise self._w.refusal(f"a list of numbers that spans more than {decimals.DIGITS} digits")
+            raise self._w.refusal(f"a list of numbers that spans more than {DIGITS} digits")

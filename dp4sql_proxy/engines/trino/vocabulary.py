@@ -6,11 +6,23 @@ coarser, and of two kinds.
 """
 
 TYPES = {
-    "bool": "BOOLEAN", "int2": "SMALLINT", "int4": "INTEGER", "int8": "BIGINT",
-    "float4": "REAL", "float8": "DOUBLE", "text": "VARCHAR", "varchar": "VARCHAR", "uuid": "UUID",
-    "date": "DATE", "time": "TIME(6)", "timestamp": "TIMESTAMP(6)", "timestamptz": "TIMESTAMP(6)",
+    "bool": "BOOLEAN",
+    "int2": "SMALLINT",
+    "int4": "INTEGER",
+    "int8": "BIGINT",
+    "float4": "REAL",
+    "float8": "DOUBLE",
+    "text": "VARCHAR",
+    "varchar": "VARCHAR",
+    "uuid": "UUID",
+    "date": "DATE",
+    "time": "TIME(6)",
+    "timestamp": "TIMESTAMP(6)",
+    "timestamptz": "TIMESTAMP(6)",
     "interval": "BIGINT",
 }
+
+_DAY = "86400000000"
 
 
 def between(sql: str, low: str, high: str) -> str:
@@ -31,12 +43,18 @@ def _amount(sql: str, limit: int) -> str:
     return between(f"CAST({sql} AS BIGINT)", f"-{limit}", str(limit))
 
 
+def _later(microseconds: str, moment: str) -> str:
+    """By whole milliseconds. date_add takes no more than 2³¹ of any unit."""
+    clock = f"date_add('millisecond', {microseconds} % {_DAY} / 1000, {moment})"
+    return f"date_add('day', {microseconds} / {_DAY}, {clock})"
+
+
 def _counting(count: str, value: str) -> str:
     """`value` for each `i` from 0 to `count`. One sequence holds at most ten thousand numbers."""
-    return (
-        f"(SELECT {value} FROM (SELECT a * 10000 + b AS i FROM UNNEST(sequence(0, greatest({count}, 0) / 10000))"
-        f" AS a (a), UNNEST(sequence(0, least(greatest({count}, 0), 9999))) AS b (b)) WHERE i <= {count}) AS t (v)"
-    )
+    highs = f"UNNEST(sequence(0, greatest({count}, 0) / 10000)) AS a (a)"
+    lows = f"UNNEST(sequence(0, least(greatest({count}, 0), 9999))) AS b (b)"
+    numbers = f"(SELECT a * 10000 + b AS i FROM {highs}, {lows})"
+    return f"(SELECT {value} FROM {numbers} WHERE i <= {count}) AS t (v)"
 
 
 _STEP = "({3} * BIGINT '86400000' + {4} / 1000)"
@@ -49,7 +67,7 @@ _RELATIONS = {
     "timestamp series": _counting(
         "IF({0} <= {1} = ({2} + {3} + {4} > 0) OR {0} = {1}, IF({2} = 0, date_diff('millisecond', {0}, {1})"
         f" / NULLIF({_STEP}, 0), date_diff('month', {{0}}, {{1}}) / NULLIF({{2}}, 0)), -1)",
-        f"date_add('month', i * {{2}}, date_add('millisecond', i * {_STEP}, {{0}}))",
+        f"date_add('month', i * {{2}}, {_later(f'(i * {_STEP} * 1000)', '{0}')})",
     ),
     "least": "array_min(filter(ARRAY[{0}], v -> v IS NOT NULL))",
     "greatest": "array_max(filter(ARRAY[{0}], v -> v IS NOT NULL))",
@@ -85,13 +103,13 @@ _NUMBERS = {
     "pi()": "pi()",
 }
 
-_DAY = "86400000000"
 _X = _moment("{0}")
 _DATE = between("{0}", "DATE '0000-12-01'", "DATE '10000-02-01'")
 _FRACTION = "CAST(substr(CAST(v AS VARCHAR), -6) AS BIGINT)"
 _EPOCH = f"date_diff('second', TIMESTAMP '1970-01-01', date_trunc('second', v)) * 1000000 + {_FRACTION}"
 _FROM_EPOCH = "CAST(from_unixtime_nanos(CAST({0} AS DECIMAL(30, 0)) * 1000) AS TIMESTAMP(6))"
-_MOST_MICROSECONDS = 10**18
+_MOST_DAYS = 7_300_000
+_SPAN = _amount("{1}", 10**18)
 
 
 def _local(sql: str) -> str:
@@ -109,9 +127,15 @@ _TIMES = {
         f"{field} of timestamp": f"{function}({_X})"
         for field, function in {
             **{name: name for name in ("quarter", "month", "week", "day", "doy", "hour", "minute")},
-            "year": "year", "isoyear": "year_of_week", "isodow": "day_of_week", "whole second": "second",
+            "year": "year",
+            "isoyear": "year_of_week",
+            "isodow": "day_of_week",
+            "whole second": "second",
         }.items()
     },
+    # Trino has a year 0, where PostgreSQL has 1 BC.
+    "year of timestamp": _let(f"year({_X})", "IF(v < 1, v - 1, v)"),
+    "isoyear of timestamp": _let(f"year_of_week({_X})", "IF(v < 1, v - 1, v)"),
     "dow of timestamp": f"(day_of_week({_X}) % 7)",
     "second of timestamp": _let(_X, f"second(v) * 1000000 + {_FRACTION}"),
     "hour of time": "hour({0})",
@@ -127,10 +151,11 @@ _TIMES = {
     "epoch of interval": "{0}",
     "one spelling of interval": "{0}",
     "microseconds": _let(_X, _EPOCH),
-    "add months": f"date_add('month', {_amount('{1}', 240_000)}, {_X})",
-    "add days": f"date_add('day', {_amount('{1}', 7_300_000)}, {_X})",
-    "add microseconds": f"IF({{1}} % 1000 = 0, date_add('millisecond', {_amount('{1}', _MOST_MICROSECONDS)} / 1000,"
-    f" {_X}), {_FROM_EPOCH.format(_let(_X, _EPOCH) + ' + ' + _amount('{1}', _MOST_MICROSECONDS))})",
+    "add months": _moment(f"date_add('month', {_amount('{1}', 240_000)}, {_X})"),
+    "add days": _moment(f"date_add('day', {_amount('{1}', _MOST_DAYS)}, {_X})"),
+    "add microseconds": _moment(
+        f"IF({{1}} % 1000 = 0, {_later(_SPAN, _X)}, {_FROM_EPOCH.format(_let(_X, _EPOCH) + ' + ' + _SPAN)})"
+    ),
     "truncate": f"date_trunc({{1}}, {_X})",
     "to local": _local(_X),
     # Of a time that the clocks repeat, PostgreSQL takes the later. One that they skip has the earlier offset.
@@ -138,13 +163,13 @@ _TIMES = {
     "date to timestamp": f"CAST({_DATE} AS TIMESTAMP(6))",
     "timestamp to date": "CAST({0} AS DATE)",
     "timestamp to time": f"CAST({_X} AS TIME(6))",
-    "+(date, int4)": f"date_add('day', {_amount('{1}', 7_300_000)}, {_DATE})",
-    "+(int4, date)": f"date_add('day', {_amount('{0}', 7_300_000)}, {_DATE.format('{1}')})",
-    "-(date, int4)": f"date_add('day', -{_amount('{1}', 7_300_000)}, {_DATE})",
+    "+(date, int4)": _DATE.format(f"date_add('day', {_amount('{1}', _MOST_DAYS)}, {_DATE})"),
+    "+(int4, date)": _DATE.format(f"date_add('day', {_amount('{0}', _MOST_DAYS)}, {_DATE.format('{1}')})"),
+    "-(date, int4)": _DATE.format(f"date_add('day', -{_amount('{1}', _MOST_DAYS)}, {_DATE})"),
     "-(date, date)": f"CAST(date_diff('day', {_DATE.format('{1}')}, {_DATE}) AS INTEGER)",
     "-(timestamp, timestamp)": f"({_let(_X, _EPOCH)} - {_let(_moment('{1}'), _EPOCH)})",
-    "make_date(int4, int4, int4)": f"TRY_CAST(format('%04d-%02d-%02d', {between('{0}', '0', '10000')}, {{1}}, {{2}})"
-    " AS DATE)",
+    "make_date(int4, int4, int4)": "TRY_CAST(format('%04d-%02d-%02d',"
+    f" {between('{0}', '0', '10000')}, {{1}}, {{2}}) AS DATE)",
     "to_timestamp(float8)": _FROM_EPOCH.format(between("{0}", "-7e10", "3e11") + " * 1e6"),
 }
 
@@ -170,18 +195,23 @@ def _trimmed(sql: str) -> str:
     return f"rtrim(rtrim({sql}, '0'), '.')"
 
 
-_POSITIONAL = _trimmed("CAST(TRY_CAST(CAST(v AS VARCHAR) AS DECIMAL(38, 22)) AS VARCHAR)")
-_FLOAT = _let("{0}", f"IF(v = 0 OR abs(v) BETWEEN 1e-4 AND 1e15, {_POSITIONAL}, lower(CAST(v AS VARCHAR)))")
+_POSITIONAL = _trimmed("CAST(TRY_CAST(format('%s', v) AS DECIMAL(38, 22)) AS VARCHAR)")
+_FLOAT = _let(
+    "{0}",
+    f"IF(v = 0 OR abs(v) BETWEEN 1e-4 AND 1e15, {_POSITIONAL}, IF(v IS NOT NULL, lower(format('%s', v))))",
+)
 _CLOCK = _trimmed(
     "format('%02d:%02d:%02d.%06d', abs(v) / 3600000000 % 24, abs(v) / 60000000 % 60, abs(v) / 1000000 % 60,"
     " abs(v) % 1000000)"
 )
+_ERA = "regexp_replace(ltrim({}, '+'), '^0000(.*)', '0001$1 BC')"
 _TEXT_FORMS = {
     "write float4": _FLOAT,
     "write float8": _FLOAT,
     "write time": _trimmed("CAST({0} AS VARCHAR)"),
-    "write timestamp": _trimmed("CAST({0} AS VARCHAR)"),
-    "write timestamptz": f"({_trimmed('CAST({0} AS VARCHAR)')} || {{1}})",
+    "write date": _ERA.format(f"CAST({_DATE} AS VARCHAR)"),
+    "write timestamp": _ERA.format(_trimmed(f"CAST({_X} AS VARCHAR)")),
+    "write timestamptz": _ERA.format(_trimmed(f"CAST({_X} AS VARCHAR)") + " || {1}"),
     "write interval": _let(
         "{0}",
         f"IF(v IS NOT NULL, concat_ws(' ', IF(abs(v) >= {_DAY}, format('%d day%s', v / {_DAY},"

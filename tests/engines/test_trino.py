@@ -1,0 +1,70 @@
+import asyncio
+
+import pytest
+
+from dp4sql_proxy.algebra.build import FALSE, scan
+from dp4sql_proxy.algebra.ir import Filter, Select
+from dp4sql_proxy.errors import PremiseBroken, SetupError, Unavailable
+from dp4sql_proxy.policy.schema import TableName
+from dp4sql_proxy.release.premises import Premises
+from tests.support import trino
+from tests.support.copies import introspect
+from tests.support.elsewhere import chosen_engines
+from tests.support.harness import Harness
+
+needs_trino = pytest.mark.skipif("trino" not in chosen_engines(), reason="`make test-trino` runs it")
+
+POLICY = """
+version: 1
+tables:
+  users: {columns: {id: {}, code: {}}, primary_key: [id]}
+protect:
+  people: {entity: users, budget: {epsilon: 1}, labels: {users: DEL}}
+"""
+
+
+def run(sql):
+    return trino.run(trino.trino_port(), sql)
+
+
+@pytest.fixture
+def harness():
+    run("CREATE SCHEMA IF NOT EXISTS copy7.home")
+    run("DROP TABLE IF EXISTS copy7.home.users")
+    run("CREATE TABLE copy7.home.users AS SELECT 1 AS id, CAST('a' AS CHAR(3)) AS code, ARRAY[1] AS list")
+    with Harness(f"trino://tests@127.0.0.1:{trino.trino_port()}/copy7/home", POLICY) as harness:
+        yield harness
+
+
+@pytest.mark.parametrize("url", ["trino://127.0.0.1/hive", "trino://me:hunter2@127.0.0.1"])
+def test_an_incomplete_url_is_a_setup_error(url):
+    with pytest.raises(SetupError, match="lacks a user, a host or a catalog") as caught:
+        introspect(url)
+    assert "hunter2" not in str(caught.value)
+
+
+@needs_trino
+def test_a_premise_that_breaks_after_its_check_stops_the_statement_even_if_it_has_no_rows(harness):
+    rows, premises = scan(harness.policy.tables[TableName("public", "users")]), Premises(harness.policy)
+    everyone, nobody = Select(rows, rows.columns), Select(Filter(rows, FALSE), rows.columns)
+
+    async def scenario():
+        async with harness.engine.snapshot(harness.policy, "UTC") as snapshot:
+            await premises.check(snapshot, frequencies=False)
+            assert await snapshot.fetch(everyone, {}) == [(1, "a", "[1]")]
+            assert await snapshot.fetch(nobody, {}) == []
+            await asyncio.to_thread(run, "INSERT INTO copy7.home.users (id) VALUES (1)")
+            with pytest.raises(PremiseBroken):
+                await snapshot.fetch(nobody, {})
+            with pytest.raises(PremiseBroken):
+                await premises.check(snapshot, frequencies=False)
+
+    harness.run(scenario())
+
+
+@needs_trino
+def test_a_table_that_has_gone_is_refused(harness):
+    rows = scan(harness.policy.tables[TableName("public", "users")])
+    run("DROP TABLE copy7.home.users")
+    with pytest.raises(Unavailable, match="schema no longer matches"):
+        harness.fetch(Select(rows, rows.columns))
