@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo install postgres test lint format wheel lock
+.PHONY: demo install postgres test test-trino lint format wheel lock
 
 demo: install
 	@exec .venv/bin/dp4sql demo
@@ -18,6 +18,12 @@ postgres: .venv/.runtime
 test: .venv/.dev postgres
 	tests/clients/install.sh
 	.venv/bin/pytest $(ARGS)
+
+# The engine tests again, on a Trino coordinator and worker. It needs micromamba, and downloads 750 MB.
+test-trino: .venv/.dev postgres
+	test -d .venv/trino || micromamba create --yes --prefix .venv/trino --channel conda-forge trino-server
+	DP4SQL_TEST_TRINO=$(CURDIR)/.venv/trino DP4SQL_TEST_ENGINES=trino \
+		.venv/bin/pytest --timeout 3600 -k trino tests/engines tests/differential $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff format --check .
