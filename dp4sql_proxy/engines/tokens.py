@@ -1,36 +1,35 @@
-"""PostgreSQL's tokens, for the few edits that are made to SQL text. Joined, they give the text back."""
+"""PostgreSQL's lexical rules, for outlining a statement and for the few edits that are made to SQL text."""
 
 import re
 from collections.abc import Callable, Iterator
+from typing import Literal, cast
 
-_PATTERN = r"""
-      \s+ | --[^\n\r]* | /\*
-    | [eE]{escaped} | {plain}
-    | "[^"]*+(?:""[^"]*+)*+"
-    | \$\d+
-    | (?P<tag>\$(?:[A-Za-z_\x80-\U0010ffff][\w\x80-\U0010ffff]*)?\$).*?(?P=tag)
-    | [\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*
-    | :: | .
-"""
-# Two strings with a line break between them are one string, whose second part takes the first one's escapes.
-_ESCAPED = r"'(?:[^'\\]++|\\.|''|'(?:[ \t\f]|--[^\n\r]*+)*+[\n\r](?:\s|--[^\n\r]*+)*+')*+'"
-_STANDARD = r"'[^']*+(?:''[^']*+)*+'"
-_TOKEN = {
-    standard: re.compile(
-        _PATTERN.format(escaped=_ESCAPED, plain=_STANDARD if standard else _ESCAPED),
-        re.VERBOSE | re.DOTALL | re.ASCII,
-    )
-    for standard in (True, False)
-}
-_COMMENT_MARK = re.compile(r"/\*|\*/")
+Kind = Literal["word", "name", "escaped_name", "string", "parameter", "number", "symbol"]
+
+
+def scan(sql: str, standard_strings: bool = True) -> Iterator[tuple[Kind, int, int]]:
+    """Each token's kind, start and end. Never fails: whatever is left open runs to the end."""
+    match, at = _PATTERNS[standard_strings].match, 0
+    while found := match(sql, at):
+        kind = cast(Kind | Literal["comment"], found.lastgroup)
+        start, at = found.span(kind)
+        if kind != "comment":
+            yield kind, start, at
+        elif (at := _comment_end(sql, at)) < 0:
+            yield "string", start, len(sql)
+            return
 
 
 def tokens(sql: str, standard_strings: bool = True) -> Iterator[str]:
-    position = 0
-    while match := _TOKEN[standard_strings].match(sql, position):
-        end = _comment_end(sql, position) if match[0] == "/*" else match.end()
-        yield sql[position:end]
-        position = end
+    """Each token, and each gap of spaces and comments. Joined, they give the text back."""
+    at = 0
+    for _, start, end in scan(sql, standard_strings):
+        if at < start:
+            yield sql[at:start]
+        yield sql[start:end]
+        at = end
+    if at < len(sql):
+        yield sql[at:]
 
 
 def replace_parameters(sql: str, replacement: Callable[[int], str], standard_strings: bool = True) -> str:
@@ -46,10 +45,40 @@ def name_of(token: str) -> str:
     return token[1:-1].replace('""', '"') if token[0] == '"' else token
 
 
-def _comment_end(sql: str, start: int) -> int:
-    depth = 0
-    for mark in _COMMENT_MARK.finditer(sql, start):
+def _pattern(standard_strings: bool) -> re.Pattern[str]:
+    letter = r"A-Za-z_\x80-\U0010ffff"
+    plain = r"'(?:[^']++|'')*+'?"
+    escaped = r"'(?:[^'\\]++|''|\\.?)*+'?"
+    # A string goes on after a line break, and keeps the rules that it began with.
+    gap = r"(?:[ \t\f]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"
+    texts = (
+        rf"[eE]{escaped}(?:{gap}{escaped})*+",
+        rf"(?:[uU]&|[bBxX]){plain}",
+        rf"[nN]?{plain if standard_strings else escaped}",
+        rf"(?P<tag>\$(?:[{letter}][{letter}0-9]*+)?\$).*?(?:(?P=tag)|\Z)",
+    )
+    return re.compile(
+        rf"""(?:[ \t\n\r\f\v]++|--[^\n\r]*+)*+
+        (?: (?P<comment>/\*)
+          | (?P<string>{"|".join(texts)})
+          | (?P<escaped_name>[uU]&"(?:[^"]++|"")*+"?)
+          | (?P<word>[{letter}][{letter}0-9$]*+)
+          | (?P<name>"(?:[^"]++|"")*+"?)
+          | (?P<parameter>\$[0-9]++)
+          | (?P<number>[0-9]++)
+          | (?P<symbol>::|.) )""",
+        re.VERBOSE | re.DOTALL,
+    )
+
+
+_PATTERNS = {standard: _pattern(standard) for standard in (False, True)}
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+
+
+def _comment_end(sql: str, at: int) -> int:
+    depth = 1
+    for mark in _COMMENT_MARK.finditer(sql, at):
         depth += 1 if mark[0] == "/*" else -1
         if depth == 0:
             return mark.end()
-    return len(sql)
+    return -1

@@ -1,17 +1,18 @@
-"""Enough of PostgreSQL's lexical rules to split a batch and to read a statement's outline.
+"""Splits a batch into statements, and each into the tokens that its outline is read from.
 
 The guarantee does not rest on this: a statement that is misread goes to the mirror, which holds no data.
 """
 
-import re
 import string
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple
 
+from dp4sql_proxy.engines.tokens import Kind, scan
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.server import limits
 
-Kind = Literal["word", "name", "escaped_name", "string", "parameter", "number", "symbol"]
+_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+_NAME_BYTES = 63
 
 
 class Token(NamedTuple):
@@ -26,54 +27,14 @@ class Token(NamedTuple):
         return self.value if self.kind in ("word", "symbol") else ""
 
 
-def _pattern(standard_strings: bool) -> re.Pattern[str]:
-    letter = r"A-Za-z_\x80-\U0010ffff"
-    plain = r"'(?:[^']++|'')*+'?"
-    escaped = r"'(?:[^'\\]++|''|\\.?)*+'?"
-    # A string goes on after a line break, and keeps the rules that it began with.
-    gap = r"(?:[ \t\f]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"
-    texts = (
-        rf"[eE]{escaped}(?:{gap}{escaped})*+",
-        rf"(?:[uU]&|[bBxX]){plain}",
-        rf"[nN]?{plain if standard_strings else escaped}",
-        rf"(?P<tag>\$(?:[{letter}][{letter}0-9]*+)?\$).*?(?:(?P=tag)|\Z)",
-    )
-    return re.compile(
-        rf"""(?:[ \t\n\r\f\v]++|--[^\n\r]*+)*+
-        (?: (?P<comment>/\*)
-          | (?P<string>{"|".join(texts)})
-          | (?P<escaped_name>[uU]&"(?:[^"]++|"")*+"?)
-          | (?P<word>[{letter}][{letter}0-9$]*+)
-          | (?P<name>"(?:[^"]++|"")*+"?)
-          | (?P<parameter>\$[0-9]++)
-          | (?P<number>[0-9]++)
-          | (?P<symbol>.) )""",
-        re.VERBOSE | re.DOTALL,
-    )
-
-
-_PATTERNS = {standard: _pattern(standard) for standard in (False, True)}
-_COMMENT_MARK = re.compile(r"/\*|\*/")
-_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_NAME_BYTES = 63
-
-
 def tokenize(sql: str, standard_strings: bool = True) -> Iterator[Token]:
-    """Never fails: whatever is left open runs to the end, and the mirror reports it."""
-    match, at = _PATTERNS[standard_strings].match, 0
-    while found := match(sql, at):
-        kind = cast(Kind | Literal["comment"], found.lastgroup)
-        start, at = found.span(kind)
-        text = found[kind]
+    for kind, start, end in scan(sql, standard_strings):
+        text = sql[start:end]
         if kind == "word":
-            yield Token(kind, truncate(text.lower() if text.isascii() else text.translate(_LOWER)), start, at)
+            text = truncate(text.lower() if text.isascii() else text.translate(_LOWER))
         elif kind == "name":
-            yield Token(kind, truncate(text[1:-1].replace('""', '"')), start, at)
-        elif kind != "comment":
-            yield Token(kind, text, start, at)
-        elif (at := _comment_end(sql, at)) < 0:
-            yield Token("string", sql[start:], start, len(sql))
-            return
+            text = truncate(text[1:-1].replace('""', '"'))
+        yield Token(kind, text, start, end)
 
 
 def split(sql: str, standard_strings: bool = True) -> Iterator[list[Token]]:
@@ -104,12 +65,3 @@ def split(sql: str, standard_strings: bool = True) -> Iterator[list[Token]]:
 def truncate(name: str) -> str:
     """As much of a name as PostgreSQL keeps."""
     return name if len(name) <= _NAME_BYTES // 4 else name.encode()[:_NAME_BYTES].decode(errors="ignore")
-
-
-def _comment_end(sql: str, at: int) -> int:
-    depth = 1
-    for mark in _COMMENT_MARK.finditer(sql, at):
-        depth += 1 if mark[0] == "/*" else -1
-        if depth == 0:
-            return mark.end()
-    return -1
