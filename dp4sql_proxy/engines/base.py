@@ -7,6 +7,8 @@ from dp4sql_proxy.errors import Refusal, TimedOut, Unavailable
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.release.ports import Engine
 
+POOL_SIZE = 16  # the most queries that an engine runs at once
+
 
 @dataclass(frozen=True, slots=True)
 class Collation:

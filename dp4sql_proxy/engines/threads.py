@@ -5,19 +5,17 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from dp4sql_proxy.engines.base import timed_out
+from dp4sql_proxy.engines.base import POOL_SIZE, timed_out
 from dp4sql_proxy.policy.model import Policy
 
 T = TypeVar("T")
-
-_QUERIES_AT_ONCE = 8
 
 
 class Workers:
     """Threads of their own, so that long queries cannot starve planning of the event loop's."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(_QUERIES_AT_ONCE, "engine")
+        self._threads = ThreadPoolExecutor(POOL_SIZE, "engine")
 
     async def run(self, work: Callable[[], T], interrupt: Callable[[], object], policy: Policy) -> T:
         submitted = self._threads.submit(work)

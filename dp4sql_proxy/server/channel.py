@@ -50,6 +50,11 @@ class Channel(asyncio.Protocol):
     def full(self) -> bool:
         return len(self._outgoing) > _BUFFER_BYTES
 
+    @property
+    def buffered(self) -> int:
+        unsent = 0 if self._transport.is_closing() else self._transport.get_write_buffer_size()
+        return max(self.framer.announced, len(self.framer)) + len(self._outgoing) + unsent
+
     def push(self) -> None:
         if self._outgoing:
             data, self._outgoing = self._outgoing, bytearray()

@@ -27,6 +27,7 @@ from dp4sql_proxy.server.statements import (
     Statement,
     Transaction,
 )
+from dp4sql_proxy.wire.copying import CopyFormat
 
 _QUERIES = {"select", "with", "values", "table", "("}
 _ROW_WRITES = {"insert", "update", "delete", "merge"}
@@ -54,6 +55,7 @@ _OBJECT_MODIFIERS = {
 }
 _LOCKS = (("update",), ("share",), ("no", "key", "update"), ("key", "share"))
 _BEFORE_A_TABLE = {"from", "join", "only", "table", ",", "(", "."}
+_LEAVE_ROWS_ALONE = {"with", "(", ",", ")", "format", "header", "true", "false", "on", "off"}
 _ESCAPED_NAME = Refused(
     Unsupported, 'a U&"…" name for a cursor or a prepared statement is not supported', "Write it plainly."
 )
@@ -217,7 +219,7 @@ class _Outline:
             body = self._inner(2, to - 1)
             if not isinstance(body, Select):
                 return body if isinstance(body, Refused) else Plain()
-            return CopyOut(body, self._text(to))
+            return CopyOut(body, self._text(to), self._plain_format(to))
         if self.keys[1] == "binary":
             return Refused(
                 Unsupported, "COPY BINARY is not supported", "Use COPY … TO STDOUT (FORMAT binary)."
@@ -227,7 +229,15 @@ class _Outline:
             sql = f"SELECT * FROM {self._text(1, to)}"
         else:
             sql = f"SELECT {self._text(columns + 1, to - 1)} FROM {self._text(1, columns)}"
-        return CopyOut(Select(sql, 0, None), self._text(to))
+        return CopyOut(Select(sql, 0, None), self._text(to), self._plain_format(to))
+
+    def _plain_format(self, to: int) -> CopyFormat | None:
+        match [key for key in self.keys[to + 2 :] if key not in _LEAVE_ROWS_ALONE]:
+            case [] | ["text"]:
+                return "text"
+            case ["csv"]:
+                return "csv"
+        return None
 
     def _inner(self, start: int, end: int | None = None) -> Kind:
         tokens = self.tokens[start:end]

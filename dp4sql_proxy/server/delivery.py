@@ -9,8 +9,10 @@ from dp4sql_proxy.server.interrupt import Interrupt
 from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.probe import Probe
 from dp4sql_proxy.server.settings import Values, has_standard_output, statement_timeout
+from dp4sql_proxy.server.statements import CopyOut
 from dp4sql_proxy.server.substitute import TEXT_ARRAY_OID, Substitute
 from dp4sql_proxy.wire import backend
+from dp4sql_proxy.wire.copying import copy_data
 from dp4sql_proxy.wire.framing import INT16, UINT32, frame
 from dp4sql_proxy.wire.frontend import BINARY
 from dp4sql_proxy.wire.values import data_rows
@@ -59,22 +61,30 @@ class Delivery:
                 await link.client.flush()
         return sent
 
-    async def copy(self, feed: Feed, tail: str) -> None:
-        """The mirror copies each chunk in turn. The client gets one header and one trailer for them all."""
-        client = self._link.client
+    async def copy(self, feed: Feed, copy: CopyOut) -> None:
+        """With any but the plainest options, the mirror copies each chunk in turn.
+
+        The client gets one header and one trailer for them all.
+        """
+        client, tail = self._link.client, copy.tail
         settings = await self._probe.settings()
         self._interrupt.limit(statement_timeout(settings))
         response, of_no_rows = await self._copy(feed.shape.holding(), tail)
         binary = response[5] == BINARY
         if binary:
             feed.shape.require_binary_form()
-        shape = feed.shape.as_text() if _prints_alike(feed, settings, binary) else feed.shape
+        as_printed = _prints_alike(feed, settings, binary)
+        shape = feed.shape.as_text() if as_printed else feed.shape
+        plain_format = copy.plain_format if as_printed and self._link.codec == "utf-8" else None
         client.send(response)
         sent = 0
         while rows := await self._take(feed, None):
-            _, data = await self._copy(shape.holding(rows), tail)
-            if sent:
-                data = _without_binary_header(data) if binary else data.removeprefix(of_no_rows)
+            if plain_format:
+                data = (b"" if sent else of_no_rows) + copy_data(rows, plain_format)
+            else:
+                _, data = await self._copy(shape.holding(rows), tail)
+                if sent:
+                    data = _without_binary_header(data) if binary else data.removeprefix(of_no_rows)
             client.send(data.removesuffix(_BINARY_COPY_TRAILER) if binary else data)
             await client.flush()
             sent += len(rows)

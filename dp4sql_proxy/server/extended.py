@@ -71,11 +71,16 @@ class Conversation:
     def __init__(self, service: Service, analyst: Analyst, link: Link) -> None:
         self.link = link
         self.probe = Probe(link)
-        self.named = Registry(link)
+        self.quota = service.quotas[analyst.name]
+        self.named = Registry(link, self.quota)
         self.interrupt = Interrupt()
         self.take_over = TakeOver(service, analyst, link, self.probe, self.interrupt, self.named)
         self._delivery = Delivery(link, self.probe, self.interrupt)
         self._service, self._analyst = service, analyst
+
+    def held(self) -> int:
+        """About how many bytes this connection keeps in the proxy."""
+        return self.named.size + self.link.client.buffered + self.link.mirror.buffered
 
     async def read(self, sql: bytes) -> tuple[Statement, ...]:
         if len(sql) > limits.QUERY_BYTES:
@@ -230,7 +235,7 @@ class Conversation:
     async def _deliver(self, portal: Portal, feed: Feed, max_rows: int | None) -> None:
         kind, client = portal.kind, self.link.client
         if isinstance(kind, CopyOut):
-            await self._delivery.copy(feed, kind.tail)
+            await self._delivery.copy(feed, kind)
             return
         count, verb = max_rows, "SELECT"
         if isinstance(kind, Fetch):

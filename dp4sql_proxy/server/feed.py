@@ -8,6 +8,8 @@ from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.faults import WrongState
 from dp4sql_proxy.server.substitute import Shape
 
+_CELL_BYTES = 64  # what Python adds to a string or a list
+
 
 class Feed:
     def __init__(
@@ -20,6 +22,7 @@ class Feed:
         self.shape = shape
         self.time_zone = time_zone  # that its timestamps are printed in
         self.parked = False  # it outlived the request that made it
+        self.size = _characters(rows)  # roughly the most memory that its rows take up
         self._chunks = chunks
         self._rows = rows
         self._taken = 0
@@ -40,8 +43,9 @@ class Feed:
         ):
             chunk = await self._next_chunk()
             rows += chunk
-            characters += sum(map(len, filter(None, chain.from_iterable(chunk))))
+            characters += _characters(chunk) + len(chunk) * len(self.shape.names)
         self._rows = rows
+        self.size = characters + _CELL_BYTES * len(rows) * (1 + len(self.shape.names))
 
     async def take(self, count: int | None = None) -> Sequence[TextRow]:
         """At most `count` rows, and none only at the end."""
@@ -72,3 +76,7 @@ class Feed:
             # A generator that raised looks finished, which a later FETCH would take for the end.
             await self.close()
             raise
+
+
+def _characters(rows: Sequence[TextRow]) -> int:
+    return sum(map(len, filter(None, chain.from_iterable(rows))))

@@ -12,6 +12,12 @@ QUERY_BYTES = 1 * MIB
 QUERY_TOKENS = 250_000
 ROW_BYTES = 16 * MIB  # of a row that passes through the mirror
 
+# For each analyst, over all their connections.
+ANALYST_BYTES = 256 * MIB  # of prepared statements, portals and large messages
+FREE_BYTES = 64 * KIB  # what is smaller and passes at once is never refused, so that CLOSE always works
+ANALYST_QUERIES = 6  # running in the backing database; more wait their turn
+RESERVED_QUERIES = 4  # of the engine's pool, kept for analysts who are running none
+
 # For each connection.
 PREPARED_STATEMENTS = 5000
 PREPARED_BYTES = 16 * MIB

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dp4sql_proxy.errors import Refusal
+from dp4sql_proxy.errors import LimitExceeded, Refusal
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
 from dp4sql_proxy.server.faults import Disconnected, Failed, Fatal
@@ -190,6 +190,8 @@ class Link:
             raise self.last_words() from None
         except MessageTooLong:
             raise Fatal("54000", f"a row exceeds the limit of {limits.ROW_BYTES} bytes") from None
+        except LimitExceeded as error:
+            raise Fatal(error.sqlstate, error.message, error.hint) from None
 
     def report_settings(self) -> None:
         """As PostgreSQL does, reports only the settings that ended the request with a new value."""
@@ -201,7 +203,7 @@ class Link:
 
     def last_words(self) -> Fatal:
         """Why the mirror closed the connection."""
-        with suppress(ProtocolError):
+        with suppress(ProtocolError, LimitExceeded):
             while message := self.mirror.framer.message():
                 if message.startswith(b"E") and (fatal := self._fatal(backend.decode_report(message))):
                     return fatal

@@ -5,13 +5,15 @@ The mirror decides what exists. A stale entry here does no harm, since the mirro
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.link import Link
-from dp4sql_proxy.server.statements import Kind, Statement
+from dp4sql_proxy.server.shares import Quota
+from dp4sql_proxy.server.statements import Kind, Statement, size_of
 from dp4sql_proxy.wire.backend import Column
 
 T = TypeVar("T")
@@ -21,7 +23,7 @@ Undo = Callable[[], None]
 _NAME_BYTES = 63  # PostgreSQL ignores the rest
 
 
-@dataclass(slots=True)
+@dataclass
 class Portal:
     """A portal of the protocol, or a cursor: the two share their names."""
 
@@ -33,13 +35,22 @@ class Portal:
     pure: bool = False  # running it cannot change a setting
     fetched: int = 0  # of a FETCH that was suspended
 
+    @cached_property
+    def size(self) -> int:
+        """It keeps its statement alive, so that counts too."""
+        return size_of(self) + (self.feed.size if self.feed else 0)
+
 
 class Registry:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, quota: Quota) -> None:
+        self._link, self._quota = link, quota
         self.statements: dict[bytes, Statement] = {}
         self.portals: dict[bytes, Portal] = {}
         self._size_at_most = 0
+
+    @property
+    def size(self) -> int:
+        return sum(each.size for entries in (self.statements, self.portals) for each in entries.values())
 
     def statement(self, name: bytes | str) -> Statement | None:
         return self.statements.get(self._key(name))
@@ -56,13 +67,20 @@ class Registry:
                 self._size_at_most = sum(len(other.sql) for other in (statement, *self.statements.values()))
                 if self._size_at_most > limits.PREPARED_BYTES:
                     raise _too_many(f"{limits.PREPARED_BYTES} bytes of prepared statements", "DEALLOCATE")
+            self._quota.claim(statement.size)
+        else:
+            self._quota.claim_if_large(statement.size)
         return _put(self.statements, self._key(name), statement)
 
     def check_room_for_portal(self, name: bytes | str) -> None:
         if name and len(self.portals) >= limits.PORTALS + (b"" in self.portals):
             raise _too_many(f"{limits.PORTALS} open cursors and portals", "CLOSE")
+        if name:
+            self._quota.claim(0)  # its size is known only after the charge, when it is too late to refuse
 
     def add_portal(self, name: bytes | str, portal: Portal) -> Undo:
+        if name:
+            self._quota.take(portal.size)
         return _put(self.portals, self._key(name), portal)
 
     def drop_statements(self, name: bytes | str | None) -> Undo:

@@ -25,6 +25,7 @@ from dp4sql_proxy.server.login import Gate
 from dp4sql_proxy.server.monitor import Monitor
 from dp4sql_proxy.server.service import POLICY_CHANGED, Edition, Service
 from dp4sql_proxy.server.session import Session, Sessions
+from dp4sql_proxy.server.shares import SharedEngine
 from dp4sql_proxy.wire.tls import Tls, load_tls
 
 log = logging.getLogger(__name__)
@@ -52,11 +53,12 @@ async def serve(policy: Policy, engine: Backend, ledger: Ledger, listen: Listen)
         )
     _allow_enough_files()
     await ledger.adopt(policy)
+    shared = SharedEngine(engine)
     async with AsyncExitStack() as stack:
         service = Service(
-            Edition(policy, await _start_mirror(policy, engine), Releaser(policy, engine, ledger)), ledger
+            Edition(policy, await _start_mirror(policy, engine), Releaser(policy, shared, ledger)), ledger
         )
-        server = Server(Sessions(service, Gate(service, listen.tls, tls_required)), engine)
+        server = Server(Sessions(service, Gate(service, listen.tls, tls_required)), engine, shared)
         stack.push_async_callback(server.drain)
         if listen.monitor:
             monitor = await _bind(Monitor(service, engine).protocol, *listen.monitor)
@@ -73,8 +75,9 @@ class Server:
     port: int
     monitor_port: int | None = None
 
-    def __init__(self, sessions: Sessions, engine: Backend) -> None:
-        self._sessions, self._service, self._engine = sessions, sessions.service, engine
+    def __init__(self, sessions: Sessions, engine: Backend, shared: SharedEngine) -> None:
+        self._sessions, self._service = sessions, sessions.service
+        self._engine, self._shared = engine, shared
         self._watchers = [
             asyncio.create_task(self._enforce_deadlines()),
             asyncio.create_task(self._check_analysts()),
@@ -107,7 +110,7 @@ class Server:
     async def reload(self, policy: Policy) -> None:
         """Changes nothing if it raises. Connections survive unless the mirror has to be rebuilt."""
         service, old = self._service, self._service.edition
-        releaser = Releaser(policy, self._engine, service.ledger)
+        releaser = Releaser(policy, self._shared, service.ledger)
         unchanged = _as_mirrored(policy) == _as_mirrored(old.policy)
         mirror = old.mirror if unchanged else await _start_mirror(policy, self._engine)
         spare = mirror

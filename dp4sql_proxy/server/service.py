@@ -1,5 +1,6 @@
 """What all sessions share."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from dp4sql_proxy.release.releaser import Releaser
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.metrics import Metrics
+from dp4sql_proxy.server.shares import Quota
 
 POLICY_CHANGED = ("57P01", "terminating connection because the privacy policy changed", "Connect again.")
 
@@ -40,6 +42,7 @@ class Service:
     ledger: Ledger
     metrics: Metrics = field(default_factory=Metrics)
     feeds: dict[Feed, str] = field(default_factory=dict)  # the large results, each with its analyst
+    quotas: defaultdict[str, Quota] = field(default_factory=lambda: defaultdict(Quota))
 
     def check_room_for_result(self, analyst: str, own: set[Feed]) -> None:
         """A result that another connection is busy sending will soon be over, so it does not count."""

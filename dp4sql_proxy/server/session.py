@@ -16,6 +16,7 @@ from dp4sql_proxy.server.faults import Disconnected, Fatal, InternalError
 from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.login import Gate, Visitor
 from dp4sql_proxy.server.service import POLICY_CHANGED, Service
+from dp4sql_proxy.server.shares import ANALYST
 from dp4sql_proxy.server.takeover import Analyst
 from dp4sql_proxy.wire import backend
 from dp4sql_proxy.wire.framing import MessageTooLong, ProtocolError, frame
@@ -160,6 +161,9 @@ class Session:
         self._key = link.key[:4] + secrets.token_bytes(4)
         self._sessions.by_key[self._key] = self
         client.framer.limit = limits.MESSAGE_BYTES
+        ANALYST.set(visitor.name)
+        conversation.quota.holders.add(conversation.held)
+        client.framer.admit = link.mirror.framer.admit = conversation.quota.claim_if_large
         log.info("connected", extra={"analyst": visitor.name, "client": client.peer})
         link.report_settings()
         client.send(frame(b"K", self._key))
@@ -171,9 +175,10 @@ class Session:
         while not (self._retiring and not self._in_request):
             try:
                 message = self._client.framer.message() or await self._wait_for_message(link)
-            except MessageTooLong as error:
+            except (MessageTooLong, LimitExceeded) as error:
+                refusal = error if isinstance(error, LimitExceeded) else LimitExceeded(str(error))
                 kind = self._client.framer.skip()
-                await reject(conversation, kind, LimitExceeded(str(error)))
+                await reject(conversation, kind, refusal)
             else:
                 kind, self._in_request = message[:1], True
                 if kind == b"X":
@@ -218,6 +223,7 @@ class Session:
         try:
             if self._conversation and self.analyst:
                 link = self._conversation.link
+                self._conversation.quota.holders.discard(self._conversation.held)
                 # A busy server process would not notice the closed socket.
                 if link.key and link.busy and not link.mirror.lost:
                     with suppress(Refusal):

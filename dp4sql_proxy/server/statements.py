@@ -1,9 +1,14 @@
 """The kinds of statement that the proxy tells apart."""
 
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
 from typing import Literal
 
 from dp4sql_proxy.errors import Refusal
+from dp4sql_proxy.wire.copying import CopyFormat
+
+_OBJECT_BYTES = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +68,7 @@ class Explain:
 class CopyOut:
     body: Select
     tail: str  # from TO STDOUT on
+    plain_format: CopyFormat | None  # if no option changes how a row is written
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +117,19 @@ Kind = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Statement:
     sql: str
     start: int  # its offset in the batch
     kind: Kind
+
+    @cached_property
+    def size(self) -> int:
+        return size_of(self)
+
+
+def size_of(part: object) -> int:
+    """Roughly the memory that a statement, or a part of one, takes up."""
+    if is_dataclass(part):
+        return _OBJECT_BYTES + sum(size_of(getattr(part, field.name)) for field in fields(part))
+    return _OBJECT_BYTES * len(part) if isinstance(part, frozenset | tuple) else sys.getsizeof(part)

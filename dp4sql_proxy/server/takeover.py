@@ -199,6 +199,7 @@ class TakeOver:
         feed = Feed(shape, settings.time_zone, answer.chunks)
         self._feeds.add(feed)
         await self._interrupt.run(feed.read_if_small)
+        service.quotas[name].claim_if_large(feed.size)
         if feed.open:
             service.check_room_for_result(name, self._feeds - {feed})
             service.feeds[feed] = name

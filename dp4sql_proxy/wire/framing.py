@@ -1,5 +1,6 @@
 """Cuts a stream of bytes into messages, and messages into fields."""
 
+from collections.abc import Callable
 from struct import Struct
 
 INT16 = Struct("!h")
@@ -27,6 +28,8 @@ class Framer:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.announced = 0  # the length of the message that is arriving, or was taken last
+        self.admit: Callable[[int], None] | None = None  # sees each new length, and may raise
         self._buffer = bytearray()
         self._to_skip = 0
 
@@ -64,12 +67,16 @@ class Framer:
 
     def _take(self, start: int) -> bytes | None:
         if len(self._buffer) < start + 4:
+            self.announced = 0
             return None
         (length,) = UINT32.unpack_from(self._buffer, start)
         if length < 4:
             raise ProtocolError("invalid message length")
         if length > self.limit:
             raise MessageTooLong(length, self.limit)
+        if length > self.announced and self.admit:
+            self.admit(length)
+        self.announced = length
         return self._cut(start + length) if len(self._buffer) >= start + length else None
 
     def _cut(self, size: int) -> bytes:

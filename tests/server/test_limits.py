@@ -19,6 +19,14 @@ FLOOD = b"SELECT a.*, b.* FROM reading a, reading b"
 OPEN = "DECLARE c{} CURSOR WITH HOLD FOR SELECT * FROM reading, district"
 
 
+@pytest.fixture(scope="module")
+def others(town):
+    names = ["flo", "hugh"]
+    for name in names:
+        town.add_analyst(name)
+    return names
+
+
 def is_running(pid):
     try:
         os.kill(pid, 0)
@@ -41,6 +49,14 @@ def test_a_query_past_the_size_limit_is_refused_and_one_at_it_is_answered(connec
     assert connection.execute(COUNT).fetchone() == (600,)
 
 
+def test_a_connection_survives_a_first_message_that_is_too_long(town):
+    with Raw(town.connect()) as raw:
+        raw.send(SimpleQuery(b" " * limits.MESSAGE_BYTES))
+        assert raw.until(b"Z") == [("E", "54000", None), ("Z", b"I")]
+        raw.send(SimpleQuery(b""))
+        assert raw.until(b"Z") == [("I", b""), ("Z", b"I")]
+
+
 @pytest.mark.parametrize(
     ("message", "sqlstate"),
     [
@@ -59,6 +75,12 @@ def test_a_huge_row_is_not_buffered(town, monkeypatch):
     monkeypatch.setattr(limits, "ROW_BYTES", 10_000)
     with town.connect() as connection, pytest.raises(psycopg.OperationalError, match="a row exceeds"):
         connection.execute("SELECT repeat('x', 100000)")
+
+
+def test_a_huge_row_of_a_public_table_is_refused(connection):
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match=f"limit of {limits.ROW_BYTES} bytes"):
+        connection.execute("SELECT repeat('x', 20000000) FROM district LIMIT 1")
+    assert connection.execute(COUNT).fetchone() == (600,)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +103,61 @@ def test_what_a_connection_holds_is_limited_until_some_is_freed(town, monkeypatc
         connection.execute(free)
         connection.execute(make.format(3))
     eventually(lambda: not town.backing_work())
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        f"PREPARE p{{}} AS SELECT '{'x' * 150_000}'",
+        "DECLARE c{} CURSOR WITH HOLD FOR SELECT (id, note) FROM reading LIMIT 2000",
+    ],
+    ids=["statements", "rows"],
+)
+def test_an_analysts_memory_is_limited_over_all_their_connections(town, others, monkeypatch, make):
+    monkeypatch.setattr(limits, "ANALYST_BYTES", 2_000_000)
+    with ExitStack() as stack:
+        connections = [stack.enter_context(town.connect()) for _ in range(8)]
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="at most 2000000 bytes"):
+            for n, connection in enumerate(connections):
+                connection.execute(make.format(n))
+        assert connection is not connections[0]
+        stack.enter_context(town.connect(others[0])).execute(make.format(0))
+        for each in connections:
+            each.execute("DISCARD ALL")
+        connection.execute(make.format(0))
+
+
+def test_messages_that_are_half_sent_count_against_an_analysts_memory(town, connection, monkeypatch):
+    monkeypatch.setattr(limits, "ANALYST_BYTES", 3_000_000)
+    large = ["x" * 1_100_000]
+    with Raw(town.connect()) as raw:
+        raw.send(b"Q" + UINT32.pack(2_000_000))
+        eventually(lambda: any(s._client.buffered == 2_000_000 for s in list(town.server._sessions.all)))
+        with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="at most 3000000 bytes"):
+            connection.execute("SELECT length(%s)", large)
+        with town.connect() as doomed, pytest.raises(psycopg.OperationalError, match="at most 3000000"):
+            doomed.execute("SELECT repeat('x', 1100000)")
+    eventually(lambda: len(town.server._sessions.all) == 1)
+    assert connection.execute("SELECT length(%s)", large).fetchone() == (1_100_000,)
+
+
+def test_analysts_who_flood_the_database_leave_room_for_another(town, others):
+    shared, stuck = town.server._shared, b"SELECT count(*) FROM district"
+    with town.database.connect() as curator, ExitStack() as stack:
+        flood = [stack.enter_context(Raw(town.connect(name))) for name in others for _ in range(9)]
+        curator.execute("BEGIN; LOCK district")
+        for raw in flood:
+            raw.send(SimpleQuery(stuck))
+        eventually(lambda: len(shared._waiting) == len(flood) - 2 * limits.ANALYST_QUERIES)
+        assert +shared._running == dict.fromkeys(others, limits.ANALYST_QUERIES)
+        flood.append(stack.enter_context(Raw(town.connect())))
+        flood[-1].send(SimpleQuery(stuck))
+        eventually(lambda: shared._running["ann"])
+        flood.pop(0).socket.shutdown(socket.SHUT_RDWR)
+        flood.pop(7).socket.shutdown(socket.SHUT_RDWR)
+        curator.execute("ROLLBACK")
+        assert all(("C", b"SELECT 1\0") in raw.until(b"Z") for raw in flood)
+    eventually(lambda: not shared._waiting and not shared._running.total())
 
 
 @pytest.mark.parametrize("limit", ["CONNECTIONS", "ANALYST_CONNECTIONS"])

@@ -15,7 +15,7 @@ from dp4sql_proxy.algebra.build import as_columns
 from dp4sql_proxy.algebra.ir import Cast, Column, Scan, Select
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Query
-from dp4sql_proxy.engines.base import Collation, SqlError, failed, timed_out, unreachable
+from dp4sql_proxy.engines.base import POOL_SIZE, Collation, SqlError, failed, timed_out, unreachable
 from dp4sql_proxy.engines.drift import require_support
 from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, STAMP_QUERY, Catalog, read_catalog
 from dp4sql_proxy.engines.postgres.public import public_sql
@@ -31,7 +31,6 @@ from dp4sql_proxy.release.ports import GivenRows
 
 log = logging.getLogger(__name__)
 
-POOL_SIZE = 16
 _OLDEST_VERSION = 14
 _CONNECT_SECONDS = 10
 
