@@ -19,7 +19,7 @@ _VALUES = [
 
 
 def shop(guests=False, labels=None, second=None):
-    """With `guests`, an order need not have a customer.
+    """With `guests`, an order need not have a customer, and at most one has a code.
 
     Where the customers' `labels` are silent, payment and the children of DEL are DEL, and the rest PUB.
     `second` gives the labels of a second protection, whose entity is the first table that they name.
@@ -39,6 +39,8 @@ def shop(guests=False, labels=None, second=None):
     for table in (customer, orders):
         table.columns.append(_key("code", nullable=True))
         table.unique.append(("code",))
+    if guests:
+        orders.columns[-1] = replace(orders.column("code"), domain=(1,))
     card.max_frequency["customer_id",] = 1
     orders.max_frequency["customer_id", "note"] = 1
     payment.same_owner = tuple(payment.references)

@@ -30,6 +30,7 @@ an owner is scaled down to the cap:
   old: norm_bound <= cap
   new: norm_bound <= 2 * cap
   route: capped
+  seed: 33
   sql: SELECT count(*) FROM line
 a rung's bound covers every norm on it:
   in: mechanisms.ladder:bound
@@ -56,7 +57,7 @@ an owner that survives moves twice the cap:
   new: "True"
   labels: {line: [g]}
   route: capped
-  seed: 2
+  seed: 3
   sql: SELECT g, count(*) FROM line GROUP BY 1
 a survivor moves one cap only in a single cell:
   in: planner.estimation.sums:Statistic.per_cap
@@ -64,7 +65,7 @@ a survivor moves one cap only in a single cell:
   new: "True"
   labels: {line: [g]}
   route: capped
-  seed: 2
+  seed: 3
   sql: SELECT g, count(*) FROM line GROUP BY 1
 a survivor moves one cap only with values of one sign:
   in: planner.estimation.sums:Statistic.per_cap

@@ -10,14 +10,14 @@ guests that cannot be told apart outlast any one of them:
   old: gone and traced.guests is not None
   new: gone
   route: capped
-  seed: 6
+  seed: 13
   sql: SELECT n % 2 = 0, count(*) FROM (SELECT customer_id, count(*) n FROM visit GROUP BY 1) d GROUP BY 1
 guests are told apart only by a key that is never NULL:
   in: planner.owners:_along_keys
   old: present.issuperset(references[0].columns)
   new: "True"
   route: capped
-  seed: 6
+  seed: 13
   sql: SELECT n % 2 = 0, count(*) FROM (SELECT customer_id, count(*) n FROM visit GROUP BY 1) d GROUP BY 1
 each guest is an owner of its own:
   in: planner.owners:_along_keys
@@ -25,7 +25,7 @@ each guest is an owner of its own:
   new: "False"
   guests: true
   route: capped
-  seed: 14
+  seed: 12
   sql: SELECT g, count(*) FROM line GROUP BY 1
 the path to the owner must not move:
   in: planner.owners:_verified
@@ -101,7 +101,7 @@ a window breaks its ties:
   sql: SELECT id, row_number() OVER (ORDER BY g) FROM orders
 a group's key has one spelling:
   in: planner.hardening:_canonical_keys
-  old: canonical(k) != k
-  new: "False"
+  old: not spellings
+  new: "True"
   seed: 3
   sql: SELECT length(z::text), count(*) FROM (SELECT DISTINCT z FROM customer) d GROUP BY 1

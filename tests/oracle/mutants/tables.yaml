@@ -29,8 +29,9 @@ a key that can be NULL names only some rows:
   in: inference.rules:scan
   old: Anchor(key, padded=True)
   new: Anchor(key)
-  seed: 35
-  sql: SELECT count(*) FROM (SELECT DISTINCT code FROM orders) o
+  guests: true
+  seed: 12
+  sql: SELECT n % 2 = 0, count(*) FROM (SELECT code, count(*) n FROM orders GROUP BY 1) o GROUP BY 1
   route: capped
 with two owners, neither key tells whose change it is:
   in: inference.rules:scan
@@ -48,7 +49,7 @@ one key to an owner may be NULL while another holds:
   in: inference.rules:scan
   old: not whole and len(owners.keys(name)) > 1
   new: "False"
-  seed: 24
+  seed: 61
   sql: SELECT n % 2 = 0, count(*) FROM (SELECT order_id, count(*) n FROM payment GROUP BY 1) p GROUP BY 1
   route: capped
 an empty action covers no row:
@@ -95,8 +96,12 @@ a union's anchor is padded if it is in any branch:
   old: r not in unpadded
   new: "False"
   route: capped
-  seed: 35
-  sql: SELECT count(*) FROM (SELECT code FROM orders UNION SELECT code FROM orders) u
+  guests: true
+  seed: 2
+  sql: |
+    SELECT n % 4 = 0, count(*) FROM (
+      SELECT code, count(*) n FROM (SELECT code FROM orders UNION ALL SELECT code FROM orders) u GROUP BY 1
+    ) o GROUP BY 1
 a union covers no row whose change it drops:
   in: inference.rules:union
   old: frozenset() if dropped else shared(branch.covered for branch in branches)
