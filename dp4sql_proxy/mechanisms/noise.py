@@ -4,6 +4,7 @@ Every private number passes through `perturb`. All else in this package computes
 """
 
 import math
+import secrets
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -77,14 +78,21 @@ def perturb(draw: Draw) -> list[Exact]:
     if draw.whole and draw.scale <= LARGEST_WHOLE_SCALE:
         return [value + z for value, z in zip(draw.exact, _sample(draw.scale, cells), strict=True)]
 
-    # Rounding down to the grid can part two neighbours by one more step in each cell. The noise pays for it.
+    # Rounding at random makes each output's probability a linear interpolation of the discrete Laplace's. At a
+    # scale of b + 1 steps, its logarithm has a slope of at most e^(1/(b+1)) − 1 ≤ 1/b in the exact value.
     step = Fraction(2) ** (math.ceil(math.log2(draw.scale)) - _GRID_BITS + 1)
-    least = min(s for s in draw.sensitivity.values() if s)
-    noise = _sample(draw.scale / step * (1 + cells * step / least), cells)
-    return [(value // step + z) * step for value, z in zip(draw.exact, noise, strict=True)]
+    noise = _sample(draw.scale / step + 1, cells)
+    return [(_round_at_random(value / step) + z) * step for value, z in zip(draw.exact, noise, strict=True)]
+
+
+def _round_at_random(value: Fraction) -> int:
+    """Up, with a probability of exactly its fractional part."""
+    whole, part = divmod(value.numerator, value.denominator)
+    return whole + (secrets.randbelow(value.denominator) < part)
 
 
 def _sample(scale: Fraction, cells: int) -> list[int]:
+    assert scale <= LARGEST_WHOLE_SCALE  # beyond it the sampler would saturate
     rounded = float(scale) if float(scale) >= scale else math.nextafter(float(scale), math.inf)
     noise: list[int] = _sampler(rounded)([0] * cells) if cells else []
     return noise

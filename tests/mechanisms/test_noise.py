@@ -34,26 +34,21 @@ def test_a_purse_can_be_spent_only_once():
         purse.release("", [0], ONE, whole=True)
 
 
-def test_low_digits_of_a_value_do_not_survive_the_grid(monkeypatch):
-    monkeypatch.setattr(noise, "_sample", lambda scale, cells: [5] * cells)
-    values, _ = Purse(ONE).release(
-        "", [Fraction(1, 3), Fraction(1, 3) + Fraction(1, 10**30)], ONE, whole=False
-    )
-    assert values[0] == values[1]
-    assert values[0].denominator.bit_count() == 1
+def test_values_go_to_a_grid_by_unbiased_random_rounding(monkeypatch):
+    monkeypatch.setattr(noise, "_sample", lambda scale, cells: [0] * cells)
+    values, _ = Purse(ONE).release("", [Fraction(1, 3)] * 5000, ONE, whole=False)
+    low, high = sorted(set(values))
+
+    assert (high - low).denominator.bit_count() == 1
+    assert values.count(high) / 5000 == pytest.approx((Fraction(1, 3) - low) / (high - low), abs=0.04)
 
 
-def test_the_noise_pays_for_rounding_to_the_grid(monkeypatch):
-    """Each cell sits just below a step, so that the least change moves it a whole one."""
-    scales = []
-    monkeypatch.setattr(noise, "_sample", lambda scale, cells: scales.append(scale) or [1] * cells)
-    tiny, cells = Fraction(1, 2**80), 1000
-    (step,), _ = Purse(ONE).release("", [0], ONE, whole=False)
-    before, _ = Purse(ONE).release("", [-tiny] * cells, ONE, whole=False)
-    after, _ = Purse(ONE).release("", [1 - (cells + 1) * tiny, *[0] * (cells - 1)], ONE, whole=False)
-
-    steps = sum(abs(a - b) for a, b in zip(before, after, strict=True)) / step
-    assert 1 / step < steps <= scales[-1]
+def test_sensitivities_that_differ_hugely_do_not_saturate_the_sampler():
+    """The noise once grew with the ratio of the two, until every draw was the sampler's largest integer."""
+    sensitivity = {"users": Fraction(4 * 10**18), "staff": Fraction(1)}
+    purse = Purse(dict.fromkeys(sensitivity, Fraction(1, 1000)))
+    values, scale = purse.release("", [0] * 5000, sensitivity, whole=True)
+    assert np.abs(np.array(values, dtype=float)).mean() == pytest.approx(scale, rel=0.1)
 
 
 @pytest.mark.parametrize(

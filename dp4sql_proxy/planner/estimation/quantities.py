@@ -1,11 +1,13 @@
 """An aggregate's argument as an exact number in a public range, and a released number as the call's type."""
 
+import textwrap
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, cast, constant, not_null, predicate
+from dp4sql_proxy.algebra.describing import describe
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr, Relation
 from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.errors import Unsupported
@@ -24,6 +26,7 @@ _EPOCH = datetime(1970, 1, 1)
 _RECENT = datetime(2025, 1, 1)  # with no declared range, the search for a date starts from here
 _INTEGER_BITS = {"int2": 15, "int4": 31, "int8": 63}
 _TIMES = ("timestamp", "timestamptz", "time", "interval")
+_LONGEST_NAME = 60
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
@@ -97,7 +100,7 @@ def unwidened(argument: Expr) -> Expr:
 
 
 def name_of(argument: Expr) -> str:
-    return argument.name if isinstance(argument, Column) and argument.name != "?column?" else "…"
+    return textwrap.shorten(describe(argument).replace("?column?", "…"), _LONGEST_NAME, placeholder=" …")
 
 
 def as_text(value: Exact | float, type: SqlType) -> str:

@@ -128,9 +128,9 @@ def required(bounds: Bounds, what: str, rows: Rows, unranged: Iterable[str] = ()
     if (known := finite(bounds)) is not None:
         return known
     protection = next(name for name, bound in bounds.items() if bound is None)
-    if columns := ", ".join(name.replace("…", "the columns that it reads") for name in unranged):
-        reason = "its values have no known range"
-        hint = f"Bound them with WHERE or LEAST and GREATEST, or ask the curator for a `range` on {columns}."
+    if values := " and ".join(unranged):
+        reason = f"no range is known for {values}"
+        hint = "Bound it with WHERE, or with LEAST and GREATEST, or ask the curator to declare a `range`."
     else:
         reason = "nothing limits how many of its rows one entity changes"
         hint = "Ask the curator for a `max_frequency` on the foreign keys and join columns that it uses."
