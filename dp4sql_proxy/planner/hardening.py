@@ -17,7 +17,8 @@ from dp4sql_proxy.policy.model import Policy
 @lru_cache(maxsize=1024)
 def harden(select: Select) -> Select:
     """For the backing database. Raises Unsupported if anything lies outside the allow-list."""
-    relation = _canonical_keys(guard_relation(prune(select.relation, selected(select))))
+    pruned = prune(select.relation, selected(select))
+    relation = _canonical_keys(guard_relation(pruned), pruned)
     return Select(relation, select.columns, map_order(select.order, guard))
 
 
@@ -27,6 +28,8 @@ class Dialect:
 
     harden: Callable[[Select], Select] = harden
     runs_as_written: bool = True  # it understands PostgreSQL's own SQL
+    # For a measurement: leaves out the groups whose keys the database would fail to send.
+    sendable: Callable[[Select], Select] = lambda select: select
 
     def can_run(self, select: Select) -> bool:
         try:
@@ -54,16 +57,18 @@ def soften(select: Select) -> Select:
     return Select(visit(select.relation), select.columns, map_order(select.order, _guard_where_possible))
 
 
-def _canonical_keys(relation: Relation) -> Relation:
+def _canonical_keys(relation: Relation, unguarded: Relation) -> Relation:
     """Of equal keys such as 1.0 and 1.00, the database would show whichever it met first."""
-    match relation := map_inputs(relation, _canonical_keys):
-        case Aggregate(source, keys, calls) if spelt := {
-            k: Column(k.name, k.type) for k in keys if canonical(k) != k
-        }:
-            source = Extend(source, tuple((new, canonical(key)) for key, new in spelt.items()))
-            grouped = Aggregate(source, tuple(spelt.get(key, key) for key in keys), calls)
-            return Extend(grouped, tuple(spelt.items()))
-    return relation
+    relation = map_inputs(relation, lambda source: _canonical_keys(source, unguarded))
+    if not isinstance(relation, Aggregate):
+        return relation
+    spellings = {key: spelling for key in relation.keys if (spelling := canonical(key, unguarded)) != key}
+    if not spellings:
+        return relation
+    respelt = {key: Column(key.name, key.type) for key in spellings}
+    source = Extend(relation.input, tuple((respelt[key], spellings[key]) for key in spellings))
+    grouped = Aggregate(source, tuple(respelt.get(key, key) for key in relation.keys), relation.calls)
+    return Extend(grouped, tuple(respelt.items()))
 
 
 def _guard_where_possible(expr: Expr) -> Expr:

@@ -6,6 +6,7 @@ Rows that still tie afterwards are the same in every column that is read, so the
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from dp4sql_proxy.algebra import signatures
 from dp4sql_proxy.algebra.ir import (
     Cast,
     Column,
@@ -29,7 +30,7 @@ from dp4sql_proxy.policy.types import TEXT, SqlType
 _BY_POSITION = {"row_number", "ntile", "lag", "lead"}
 _BY_POSITION_IN_FRAME = {"first_value", "last_value", "nth_value"}
 _WHOLE_PARTITION = Frame("ROWS", ("UNBOUNDED PRECEDING", None), ("UNBOUNDED FOLLOWING", None))
-_SORTED_EXACTLY = {"bool", "date", "time", "timestamp", "timestamptz", "uuid"}
+_SORTED_EXACTLY = {"text", "varchar", "bool", "date", "time", "timestamp", "timestamptz", "uuid"}
 
 
 def break_ties(select: Select, policy: Policy) -> Select:
@@ -91,20 +92,16 @@ def _total(
     for column in dict.fromkeys(columns):
         if known.frequency(settled) <= 1:
             break
-        if column not in settled and (column.type.is_number or _sorts_exactly(column.type)):
+        type = column.type
+        if column not in settled and (type.is_number or type.is_text or _sorts_exactly(type)):
             keys.append(SortKey(column))
-        if not _sorts_exactly(column.type):  # 1.0 and 1.00 are equal, and json has no order
-            keys.append(SortKey(Cast(column, TEXT)))
+        if not _sorts_exactly(type):  # 1.0 and 1.00 are equal, as are 'a' and 'a '. json has no order
+            spelling = signatures.call("octet_length", column) if type.is_text else Cast(column, TEXT)
+            keys.append(SortKey(spelling))
         settled.add(column)
     return tuple(keys)
 
 
 def _sorts_exactly(type: SqlType) -> bool:
-    fixed_scale = type.name == "numeric" and bool(type.modifiers)
-    return (
-        type.is_integer
-        or type.is_text
-        or type.labels is not None
-        or fixed_scale
-        or type.name in _SORTED_EXACTLY
-    )
+    fixed_width = type.name in ("numeric", "bpchar") and bool(type.modifiers)
+    return type.is_integer or type.labels is not None or fixed_width or type.name in _SORTED_EXACTLY

@@ -60,7 +60,7 @@ class Ownership:
         return min(deciding, key=lambda key: self.depth(key.parent), default=None)
 
     def is_required(self, table: TableName, key: ForeignKey) -> bool:
-        return not any(self.schema[table].columns[name].nullable for name in key.columns)
+        return all(map(self.schema[table].never_null, key.columns))
 
     def _owners(self, table: TableName) -> tuple[tuple[ForeignKey, ...], ...]:
         """The owning keys, in classes. The keys of one class must lead to the same entity."""

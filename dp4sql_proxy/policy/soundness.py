@@ -58,6 +58,8 @@ class Soundness:
             self._labels_match_ownership(protection, owned)
             self._deleted_rows_leave_no_trace(protection)
             self._replaced_columns_have_no_copy(protection)
+            self._generated_columns_follow_their_inputs(protection)
+            self._shared_rows_are_hidden_in_both_tables(protection)
             self._owners_that_agree_are_hidden_together(protection, owned)
             self._ignored_keys_are_not_public(protection, protections, owned)
         self._each_table_is_public_or_private(protections, public)
@@ -129,6 +131,32 @@ class Soundness:
                         f"REP lists {key.parent}.{copied[0]}, which the foreign key "
                         f"{child.name}.{spell(key.columns)} points at",
                         f"Take {copied[0]} out of the list, or label {key.parent} DEL.",
+                    )
+
+    def _generated_columns_follow_their_inputs(self, protection: Protection) -> None:
+        for table, label in protection.labels.items():
+            for column in self._tables[table].exposed_columns:
+                if column.name not in label.columns and (inputs := column.computed_from & label.columns):
+                    raise self._fault(
+                        self._place(protection, table),
+                        f"protection {protection.name} hides {table}.{min(inputs)}, but {column.name} is "
+                        "generated from it and stays public",
+                        f"Add {column.name} to the REP list, or take it out of `columns`.",
+                    )
+
+    def _shared_rows_are_hidden_in_both_tables(self, protection: Protection) -> None:
+        """The rows of an inheritance child can be read through its parent too."""
+        for shown in self._exposed:
+            mine, table = protection.label(shown), self._tables[shown]
+            for other, label in protection.labels.items():
+                related = other in table.descendants or shown in self._tables[other].descendants
+                bare = {column.name for column in table.exposed_columns} - mine.columns
+                if related and mine.kind != "DEL" and (label.kind == "DEL" or bare & label.columns):
+                    raise self._fault(
+                        self._schema.places[shown],
+                        f"{shown} shares rows with {other} by inheritance, and would show what protection "
+                        f"{protection.name} hides there",
+                        f"Give {shown} the label of {other}, or expose a view of its other rows instead.",
                     )
 
     def _owners_that_agree_are_hidden_together(self, protection: Protection, owned: set[TableName]) -> None:

@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from functools import lru_cache
 
 from dp4sql_proxy.algebra.ir import Select
 from dp4sql_proxy.algebra.printing import Printed, print_select
 from dp4sql_proxy.algebra.query import Query, Settings
+from dp4sql_proxy.algebra.walk import selected
 from dp4sql_proxy.errors import Refusal
+from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.explain import Explanation, explain
 from dp4sql_proxy.planner.hardening import runnable
 from dp4sql_proxy.planner.plan import Plan, plan_query, total_cost
@@ -51,12 +53,18 @@ class Releaser:
 
     async def _plan(self, query: Query, settings: Settings) -> Plan:
         key = (query, settings)
-        plan = self._plans.pop(key, None) or await asyncio.to_thread(
-            plan_query, query, self._policy, settings, self._engine.dialect
-        )
+        plan = self._plans.pop(key, None) or await asyncio.to_thread(self._checked_plan, query, settings)
         self._plans[key] = plan
         if len(self._plans) > _CACHED_PLANS:
             self._plans.popitem(last=False)
+        return plan
+
+    def _checked_plan(self, query: Query, settings: Settings) -> Plan:
+        """However the planner has rewritten the query, all that is read without noise must be public."""
+        plan = plan_query(query, self._policy, settings, self._engine.dialect)
+        for select in _read_exactly(plan):
+            if not is_public(select.relation, selected(select), self._policy):
+                raise AssertionError("the plan would read private rows without noise")
         return plan
 
     async def _stream(
@@ -104,6 +112,14 @@ class Releaser:
         if steps or any(reads_private_table(select.relation, self._policy) for select in exact):
             frequencies = self._declares_key or any(step.estimator.uses_frequencies for step in steps)
             await self._premises.check(snapshot, frequencies)
+
+
+def _read_exactly(plan: Plan) -> Iterator[Select]:
+    if isinstance(plan.streamed, Select):
+        yield plan.streamed
+    yield from (part for _, part in plan.lookups)
+    for step in plan.steps:
+        yield from filter(None, [step.measurement.groups, *step.work.probes])
 
 
 @lru_cache(maxsize=_CACHED_PLANS)

@@ -37,7 +37,6 @@ class Run:
     def __init__(self, policy: Policy, settings: Settings, dialect: Dialect, accounts: Accounts) -> None:
         self.given: dict[str, Sequence[TextRow]] = {}
         self.remarks: list[str] = []
-        self._payloads: dict[str, str] = {}
         self._policy = policy
         self._settings = settings
         self._dialect = dialect
@@ -50,7 +49,7 @@ class Run:
             if all(name in self.given for name in step.subject.inputs) and (
                 found := await self._accounts.recall(self._key(step), self._policy.queries.replay_seconds)
             ):
-                self._take(step, _Release(*json.loads(found.payload)), found.payload)
+                self._take(step, _Release(*json.loads(found.payload)))
                 ages.append(found.age_seconds)
         return max(ages, default=None)
 
@@ -75,7 +74,8 @@ class Run:
             known["groups"] = [(str(number), *group) for number, group in enumerate(groups)]
 
         async def fetch(select: Select, own: GivenRows) -> Sequence[Sequence[Any]]:
-            return await snapshot.fetch(runnable(select, self._policy, self._dialect), {**known, **own})
+            statement = self._dialect.sendable(runnable(select, self._policy, self._dialect))
+            return await snapshot.fetch(statement, {**known, **own})
 
         async with paced(step.work.rows, self._fan_out(step)):
             released = await step.estimator.run(fetch, numbered, 1 if groups is None else len(groups))
@@ -89,7 +89,7 @@ class Run:
         )
         payload = json.dumps([release.keys, release.calls, release.remarks])
         await self._accounts.remember(self._key(step), payload)
-        self._take(step, release, payload)
+        self._take(step, release)
 
     async def _public_rows(self, select: Select, snapshot: Snapshot) -> Sequence[TextRow]:
         rows: list[TextRow] = []
@@ -109,19 +109,20 @@ class Run:
         known = (self.given[name][0][0] for name, _ in _probes_of(step) if name in self.given)
         return step.work.fan_out * math.prod(int(most or 1) for most in known)
 
-    def _take(self, step: Step, release: _Release, payload: str) -> None:
+    def _take(self, step: Step, release: _Release) -> None:
         for name, calls in step.outputs.items():
             parts = zip(release.keys, *(release.calls[call] for call in calls), strict=True)
             self.given[name] = [[cell for part in row for cell in part] for row in parts]
-            self._payloads[name] = payload
         self.remarks += release.remarks
 
     def _key(self, step: Step) -> str:
         """Equal for two steps whose answers have the same distribution, on the same data."""
         costs = sorted((name, str(c.epsilon), str(c.delta)) for name, c in step.estimator.cost.items())
-        inputs = [self._payloads[name] for name in step.subject.inputs]
+        inputs = [self.given[name] for name in step.subject.inputs]
         what = [step.subject.rows_and_keys, sorted(step.calls), inputs, self._settings.time_zone]
-        return hashlib.sha256(json.dumps([what, step.estimator.route, costs]).encode()).hexdigest()
+        # The ledger may have adopted another policy since this query was planned.
+        how = [self._policy.fingerprint, step.estimator.route, costs]
+        return hashlib.sha256(json.dumps([what, how]).encode()).hexdigest()
 
 
 def _groups_of(step: Step) -> str:

@@ -162,6 +162,22 @@ def test_system_columns_are_refused(ann, column):
     assert error.value.sqlstate in ("42501", "0A000", "42703")
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT sum(greatest(reltuples, 0))::int FROM pg_class WHERE relname IN ('users', 'orders')",
+        "SELECT count(*) FROM pg_stats WHERE schemaname = 'public'",
+        "SELECT pg_relation_size('users')",
+    ],
+)
+def test_catalogs_hold_no_statistic_of_the_data(ann, people_database, sql):
+    assert people_database.rows(sql) != [(0,)]
+    try:
+        assert ann.value(sql) == 0
+    except psycopg.errors.InsufficientPrivilege:
+        assert "pg_relation_size" in sql
+
+
 def test_a_group_key_is_not_spelt_as_one_user_spells_it(ann):
     sql = "SELECT score::text FROM (SELECT score, count(*) FROM users WHERE id >= {} GROUP BY score) t"
     assert ann.rows(sql.format(7)) == ann.rows(sql.format(9)) != []
