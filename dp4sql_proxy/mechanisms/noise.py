@@ -78,7 +78,7 @@ def perturb(draw: Draw) -> list[Exact]:
     if draw.whole and draw.scale <= LARGEST_WHOLE_SCALE:
         return [value + z for value, z in zip(draw.exact, _sample(draw.scale, cells), strict=True)]
 
-    # Rounding at random makes each output's probability a linear interpolation of the discrete Laplace's. At a
+    # Rounding at random makes an output's probability a linear interpolation of the discrete Laplace's. At a
     # scale of b + 1 steps, its logarithm has a slope of at most e^(1/(b+1)) − 1 ≤ 1/b in the exact value.
     step = Fraction(2) ** (math.ceil(math.log2(draw.scale)) - _GRID_BITS + 1)
     noise = _sample(draw.scale / step + 1, cells)
