@@ -22,7 +22,7 @@ _ELEMENT = "element of array_agg"
 _WITH_MIN = ("date", "time", "timestamp", "timestamptz", "interval")
 
 
-def element(call: AggregateCall, position: Constant) -> AggregateCall | None:
+def array_element(call: AggregateCall, position: Constant) -> AggregateCall | None:
     """Stands for the element until `pick_elements`, when the grouping keys are known."""
     if call.name != "array_agg" or call.distinct or element_of(call.args[0].type):
         return None

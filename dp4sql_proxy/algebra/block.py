@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from dp4sql_proxy.algebra.array_elements import element
+from dp4sql_proxy.algebra.array_elements import array_element
 from dp4sql_proxy.algebra.build import (
     TRUE,
     any_of,
@@ -20,6 +20,7 @@ from dp4sql_proxy.algebra.build import (
     where,
 )
 from dp4sql_proxy.algebra.decorrelation import first_rows
+from dp4sql_proxy.algebra.group_by import written_sets
 from dp4sql_proxy.algebra.grouping_sets import grouping_sets
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
@@ -45,11 +46,9 @@ from dp4sql_proxy.algebra.signatures import aggregate_type, element_of, is_aggre
 from dp4sql_proxy.algebra.subqueries import attach, keep_where
 from dp4sql_proxy.algebra.translation import Special, Translator
 from dp4sql_proxy.algebra.walk import call_operands, columns_of, in_order, map_order, reads, substitute
-from dp4sql_proxy.errors import LimitExceeded, Unsupported
+from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT4, INT8
-
-MAX_GROUPING_SETS = 64
 
 
 class Block:
@@ -67,7 +66,7 @@ class Block:
         if clause := node.args.get("where"):
             relation = self._keep(relation, lower(clause.this))
 
-        sets = _sets(node.args.get("group"))
+        sets = written_sets(node.args.get("group"))
         written = list(dict.fromkeys(itertools.chain(*sets)))
         relation, stored = self._project(relation, [("", lower(key)) for key in written])
         # With several sets, a key is NULL in some rows, and so is a column of its own.
@@ -152,8 +151,8 @@ class Block:
                 return self._aggregated(self._call(node, lambda _: None))
             case exp.Bracket(expressions=[exp.Literal(is_int=True) as position]) if _collects(node.this):
                 whole = self._call(unwrapped(node.this), lambda _: None)
-                picked = element(whole, constant(int(position.name), INT8))
-                return picked and cast(self._aggregated(picked), plain(whole.args[0].type))
+                picked = array_element(whole, constant(int(position.name), INT8))
+                return cast(self._aggregated(picked), plain(whole.args[0].type)) if picked else None
         return None
 
     def _aggregated(self, call: AggregateCall) -> Expr:
@@ -306,39 +305,3 @@ def _name(value: Expr) -> str:
     """For messages: what an unnamed expression is made from."""
     made_from = ", ".join(column.name for column in in_order(reads(value)))
     return f"expression of {made_from}" if made_from else "constant"
-
-
-def _sets(group: exp.Expr | None) -> list[list[exp.Expr]]:
-    """The grouping sets of a GROUP BY. An ordinary one has a single set."""
-    if group is None:
-        return [[]]
-    only(group, "expressions", "all")
-    sets: list[list[exp.Expr]] = [[]]
-    for element in group.expressions:
-        sets = _bounded([*a, *b] for a in sets for b in _element_sets(element))
-    distinct = group.args.get("all") is False
-    return list({frozenset(keys): keys for keys in sets}.values()) if distinct else sets
-
-
-def _element_sets(node: exp.Expr) -> list[list[exp.Expr]]:
-    match node := unwrapped(node):
-        case exp.GroupingSets():
-            return _bounded(keys for element in node.expressions for keys in _element_sets(element))
-        case exp.Rollup() | exp.Cube():
-            units = [_element_sets(element)[0] for element in node.expressions]
-            sizes = range(len(units), -1, -1)
-            if isinstance(node, exp.Rollup):
-                return _bounded(list(itertools.chain(*units[:size])) for size in sizes)
-            return _bounded(
-                list(itertools.chain(*c)) for size in sizes for c in itertools.combinations(units, size)
-            )
-        case exp.Tuple():
-            return [[unwrapped(key) for key in node.expressions]]
-    return [[node]]
-
-
-def _bounded(sets: Iterable[list[exp.Expr]]) -> list[list[exp.Expr]]:
-    listed = list(itertools.islice(sets, MAX_GROUPING_SETS + 1))
-    if len(listed) > MAX_GROUPING_SETS:
-        raise LimitExceeded(f"the query has more than {MAX_GROUPING_SETS} grouping sets", "Use fewer keys.")
-    return listed

@@ -35,7 +35,7 @@ COMPARISONS: dict[str, type[exp.Binary]] = {
     ">": exp.GT,
     ">=": exp.GTE,
 }
-NAME = r'(?:[a-z_][a-z0-9_]*|"(?:[^"]|"")*")'
+NAME = r'(?:[a-z_][a-z0-9_]*|"(?:[^"]++|"")*+")'
 
 
 def parse(sql: str) -> exp.Expr:
@@ -65,7 +65,7 @@ def _unreadable(near: str) -> Unsupported:
 
 _TOKEN = re.compile(
     rf"""\s*(?:
-      '(?P<string>(?:[^']|'')*)'
+      '(?P<string>(?:[^']++|'')*+)'
     | ::(?P<type>{NAME}(?:\.{NAME})?(?:\ [a-z]+|\([-0-9,]+\))*(?:\[\])*)
     | (?P<boolean>(?:true|false)\b)
     | (?P<name>{NAME})

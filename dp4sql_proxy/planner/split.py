@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from dp4sql_proxy.algebra.build import all_equal, constant, not_null, predicate
@@ -27,7 +27,7 @@ from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.algebra.separation import separated
 from dp4sql_proxy.algebra.walk import columns_of, expressions, map_inputs, nodes, reads, selected
-from dp4sql_proxy.errors import Unsupported, WouldReveal
+from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
 from dp4sql_proxy.inference.facts import Columns, facts, join_equalities
 from dp4sql_proxy.inference.rules import effects, is_public
 from dp4sql_proxy.planner.hardening import Dialect
@@ -66,6 +66,7 @@ class _Splitter:
     dialect: Dialect
     steps: Steps
     repeated: frozenset[Hashable]  # the shapes of aggregations that may be copies of one another
+    outcomes: dict[Hashable, Relation | Exception] = field(default_factory=dict)
 
     def public(self, relation: Relation, needed: Columns, empties: Empties = Empties.KEEP) -> Relation:
         """The relation, with released values in place of all that is private in it."""
@@ -107,6 +108,18 @@ class _Splitter:
         return None
 
     def _aggregate(self, aggregate: Aggregate, needed: Columns, empties: Empties) -> Relation:
+        """Each outer aggregation may ask twice, so without a memory nesting would take exponential time."""
+        key = (aggregate, needed.intersection(columns_of(aggregate)), empties)
+        if key not in self.outcomes:
+            try:
+                self.outcomes[key] = self._best(aggregate, needed, empties)
+            except (WouldReveal, Unsupported) as refusal:
+                self.outcomes[key] = refusal
+        if isinstance(outcome := self.outcomes[key], Exception):
+            raise outcome
+        return outcome
+
+    def _best(self, aggregate: Aggregate, needed: Columns, empties: Empties) -> Relation:
         """The first way that works, of those in the order of their accuracy."""
         names = {call.name for _, call in aggregate.calls}
         # Sums of groups are not changed by empty ones.
@@ -127,7 +140,7 @@ class _Splitter:
                     and (follows or not self.steps.chooses_groups(derived))
                 ):
                     return derived
-        with suppress(WouldReveal, Unsupported):
+        with suppress(WouldReveal, Unsupported, LimitExceeded):
             if rewritten := self._rewritten(aggregate, needed, empties):
                 return rewritten
         try:

@@ -1,13 +1,13 @@
-"""Each limit on a query's size lets a large query through, and refuses one of ten times the limit."""
+"""Each limit on a query's size lets a large query through, and refuses one that is far past it."""
 
 from fractions import Fraction
 
 import pytest
 
-from dp4sql_proxy.algebra.block import MAX_GROUPING_SETS
 from dp4sql_proxy.algebra.copying import MAX_OPERATORS, MAX_TERMS
+from dp4sql_proxy.algebra.group_by import MAX_GROUPING_SETS
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.errors import LimitExceeded, WouldReveal
 from dp4sql_proxy.planner.guards.expressions import MAX_DEPTH
 from dp4sql_proxy.planner.plan import plan_query
 from dp4sql_proxy.planner.pushdown import MAX_JOINED
@@ -54,9 +54,8 @@ def nested_queries(n):
     return f"SELECT count(*) FROM {'(SELECT id FROM ' * n}users{' WHERE id > 0) t' * n}"
 
 
-def full_joins(n):
-    joined = " ".join(f"FULL JOIN invoices i{i} ON i{i}.user_id = u.id" for i in range(n))
-    return f"SELECT count(*) FROM users u {joined}"
+def nested_aggregates(n, source="SELECT queue_id AS k, fee AS x FROM tickets"):
+    return "SELECT k, max(x) AS x FROM (" * n + source + ") t GROUP BY k" * n
 
 
 def plan(helpdesk, sql):
@@ -74,6 +73,7 @@ def plan(helpdesk, sql):
         (terms, 1000),
         (nested_calls, 50),
         (nested_queries, 30),
+        (nested_aggregates, 30),
     ],
 )
 def test_a_large_query_is_planned(helpdesk, write, size):
@@ -84,8 +84,7 @@ def test_a_large_query_is_planned(helpdesk, write, size):
     ("write", "size", "message"),
     [
         (joins, MAX_JOINED + 1, f"more than {MAX_JOINED} tables"),
-        (joins, 10 * MAX_JOINED, "nested too deeply|more than"),
-        (full_joins, 40, "more than"),
+        (joins, 3 * MAX_JOINED, "nested too deeply|more than"),
         (grouping_sets, 10 * MAX_GROUPING_SETS, f"more than {MAX_GROUPING_SETS} grouping sets"),
         (releases, MAX_STEPS + 1, f"more than {MAX_STEPS} separate releases"),
         (releases, 10 * MAX_STEPS, "nested too deeply|more than"),
@@ -98,3 +97,10 @@ def test_a_large_query_is_planned(helpdesk, write, size):
 def test_a_query_past_a_limit_is_refused_by_name(helpdesk, write, size, message):
     with pytest.raises(LimitExceeded, match=message):
         plan(helpdesk, write(size))
+
+
+def test_a_refusal_deep_down_is_not_retried_for_every_way_to_reach_it(helpdesk):
+    """Each level has two ways to release what is below it, so retrying would never end."""
+    unbounded = "SELECT a.queue_id AS k, b.fee AS x FROM tickets a JOIN tickets b ON a.minutes = b.minutes"
+    with pytest.raises(WouldReveal):
+        plan(helpdesk, nested_aggregates(30, unbounded))

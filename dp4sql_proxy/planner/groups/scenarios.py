@@ -129,7 +129,7 @@ def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPu
         case Aggregate(source, keys, calls):
             # The keys of a group are those of one of its rows. With no keys, there may be no row.
             scenario = replace(
-                scenario, keys=tuple(spellings.after_grouping(key, keys) for key in scenario.keys)
+                scenario, keys=tuple(spellings.after_grouping(key, node) for key in scenario.keys)
             )
             scenario = _descend(scenario, [source] if keys else [])
             return _picks(node, [(c, call) for c, call in calls if c in wanted], scenario, policy)

@@ -1,8 +1,6 @@
 """Equal values can differ as text: 1.5 and 1.50, 0 and -0. A key that shows one needs its very spelling."""
 
-from collections.abc import Collection
-
-from dp4sql_proxy.algebra.ir import Call, Column, Expr
+from dp4sql_proxy.algebra.ir import Aggregate, Call, Column, Expr
 from dp4sql_proxy.algebra.walk import map_operands, operands
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.inference.ranges.scope import Scope
@@ -32,9 +30,9 @@ def is_spelt_as_listed(atom: Expr, scope: Scope) -> bool:
     return name in _FIXED_SCALE
 
 
-def after_grouping(expr: Expr, grouped: Collection[Column], is_shown: bool = False) -> Expr:
+def after_grouping(expr: Expr, grouping: Aggregate, is_shown: bool = False) -> Expr:
     """Grouping gives its keys their canonical spelling."""
     if isinstance(expr, Column):
-        return canonical(expr) if is_shown and expr in grouped else expr
+        return canonical(expr, grouping) if is_shown and expr in grouping.keys else expr
     is_shown = is_shown or shows_spelling(expr)
-    return map_operands(expr, lambda operand: after_grouping(operand, grouped, is_shown))
+    return map_operands(expr, lambda operand: after_grouping(operand, grouping, is_shown))

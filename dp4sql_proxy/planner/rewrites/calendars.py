@@ -65,7 +65,7 @@ def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
     sides = _sides(aggregate.input, reads(*expressions(aggregate)), policy)
     if sides is None or not (visible := frozenset(columns_of(sides.public))).issuperset(aggregate.keys):
         return None
-    exact, measured, least = [], [], {}
+    exact, measured, least = [], [], dict[Column, int]()
     for column, call in aggregate.calls:
         if (call.distinct or call.name in ("min", "max")) and reads(*call_operands(call)) <= visible:
             exact.append((column, call))  # it does not matter how often a row is matched
