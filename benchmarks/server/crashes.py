@@ -6,6 +6,7 @@ Fails unless every answer that a client received has its charge in the ledger, a
 import asyncio
 import itertools
 import random
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,19 +18,22 @@ from tests.server.town import EPSILON, POLICY, database, eventually
 from tests.support.proxy import Proxy
 
 
-def main(rounds: int = 200, connections: int = 8) -> None:
+def main(rounds: int = 200, connections: int = 8, seconds: float = float("inf")) -> None:
+    """After `seconds`, no further round begins."""
+    kills, end = 0, time.monotonic() + seconds
     received, numbers, rng = set(), itertools.count(), random.Random(0)
     with Proxy(database().url, POLICY) as proxy:
-        for _ in range(rounds):
+        while kills < rounds and time.monotonic() < end:
             children = descendants(proxy.process.pid)
             asyncio.run(load_and_kill(proxy, connections, rng.uniform(0, 0.5), numbers, received))
             assert children, "the mirror was not found"
             eventually(lambda children=children: not any(map(is_running, children)))
+            kills += 1
             proxy.start()
         proxy.stop()
         charged, spent = asyncio.run(read_ledger(proxy.state))
     unpaid = received - {*charged}
-    print(f"{rounds} kills: {len(received)} answers, {len(charged)} charges, {len(unpaid)} unpaid")
+    print(f"{kills} kills: {len(received)} answers, {len(charged)} charges, {len(unpaid)} unpaid")
     raise typer.Exit(int(bool(unpaid) or not received or spent != EPSILON * len(charged)))
 
 

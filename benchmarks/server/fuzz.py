@@ -1,6 +1,7 @@
-"""Damaged input: `python -m benchmarks.server.fuzz reader|splitter|session --seconds 600`.
+"""Damaged input: `python -m benchmarks.server.fuzz reader|splitter|session|lowering --seconds 600`.
 
 The inputs are the protocol tests' scripts, shuffled and mutated. `session` sends them to a proxy of its own.
+`lowering` sends it generated queries and those of the corpus, most of them mutated.
 Fails on an unexpected exception or an internal error, and on an input that takes longer than `HANG_SECONDS`.
 """
 
@@ -11,12 +12,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 
+import psycopg
 import typer
 
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.classify import read_batch
 from dp4sql_proxy.wire import frontend, scram
 from dp4sql_proxy.wire.framing import INT32, Framer, ProtocolError, frame
+from tests.differential import generator
+from tests.differential.backends import ROUTES, SHOP, Pair, create_shop, unrationed
+from tests.differential.cases import Case, corpus
 from tests.server.raw import Raw
 from tests.server.test_protocol import SCRIPTS
 from tests.server.town import POLICY, database
@@ -39,11 +44,14 @@ class Target(StrEnum):
     reader = "reader"
     splitter = "splitter"
     session = "session"
+    lowering = "lowering"
 
 
 def main(target: Target, seconds: int = 600, seed: int = 0) -> None:
     end, first = time.monotonic() + seconds, seed
-    with {"reader": reader, "splitter": splitter, "session": session}[target]() as attempt:
+    with {"reader": reader, "splitter": splitter, "session": session, "lowering": lowering}[
+        target
+    ]() as attempt:
         while time.monotonic() < end:
             faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
             try:
@@ -104,6 +112,24 @@ def session() -> Iterator[Attempt]:
                 replies = raw.until(b"!")  # until the proxy closes the connection
             assert ("E", "XX000", None) not in replies, proxy.log[-5000:]
             assert "SECRET" not in str(replies)
+
+        yield attempt
+
+
+@contextmanager
+def lowering() -> Iterator[Attempt]:
+    written = [case.sql for case in corpus() if not case.parameters]
+    with Pair(create_shop(), unrationed(SHOP / "policy.yaml")) as shop:
+
+        def attempt(rng):
+            seed = str(rng.random())
+            sql = rng.choice([rng.choice(written), generator.Generator(seed).query()])
+            sql = generator.mutate(sql, seed) if rng.random() < 0.8 else sql
+            try:
+                shop.ask(Case(seed, sql), rng.choice(ROUTES))
+            except psycopg.Error as error:
+                sqlstate = error.sqlstate or ("08006" if isinstance(error, psycopg.OperationalError) else "")
+                assert sqlstate[:2] not in ("XX", "58", "57", "08"), f"{sql}\n{shop.proxy.log[-5000:]}"
 
         yield attempt
 
