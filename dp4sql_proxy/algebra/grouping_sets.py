@@ -26,7 +26,7 @@ def grouping_sets(
     flags: Mapping[tuple[Column, ...], Column],
 ) -> Relation:
     """`keys` gives the source's column for each output key, and `flags` the output of each GROUPING(...)."""
-    additive = all(_adds_up(call) for call in calls)
+    additive = all(adds_up(call) for call in calls)
     parts = [
         *calls,
         *(part for call in calls if additive and call.name == "avg" for part in _mean_parts(call)),
@@ -52,7 +52,7 @@ def grouping_sets(
     return Union((*keys, *calls.values(), *flags.values()), tuple(branches))
 
 
-def _adds_up(call: AggregateCall) -> bool:
+def adds_up(call: AggregateCall) -> bool:
     return not call.distinct and (call.name in _TOTAL or (call.name == "avg" and call.type.is_number))
 
 

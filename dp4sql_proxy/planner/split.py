@@ -34,7 +34,8 @@ from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.measuring import has_public_groups
 from dp4sql_proxy.planner.owners import owned
 from dp4sql_proxy.planner.pushdown import push_down
-from dp4sql_proxy.planner.rewrites.calendars import calendar
+from dp4sql_proxy.planner.rewrites.branches import by_branch
+from dp4sql_proxy.planner.rewrites.calendars import by_public_row, calendar
 from dp4sql_proxy.planner.rewrites.existence import with_matched_values
 from dp4sql_proxy.planner.rewrites.full_joins import as_unions
 from dp4sql_proxy.planner.rewrites.modes import from_counts, is_mode
@@ -146,6 +147,8 @@ class _Splitter:
         try:
             return self._release(aggregate, empties)
         except (WouldReveal, Unsupported):
+            if parts := self._in_parts(aggregate, needed, empties):
+                return parts
             if (rest := inner_first()).input is aggregate.input:
                 raise
         return rest if is_public(rest, needed, self.policy) else self._release(rest, empties)
@@ -168,6 +171,14 @@ class _Splitter:
             source = prune(push_down(source, self.policy), read)
             if owned(source, read, self.policy) and not owned(aggregate.input, read, self.policy):
                 return self._release(replace(aggregate, input=source), empties)
+        return None
+
+    def _in_parts(self, aggregate: Aggregate, needed: Columns, empties: Empties) -> Relation | None:
+        """A last resort, since more releases or finer groups mean more noise."""
+        with suppress(WouldReveal, Unsupported, LimitExceeded):
+            if parts := by_branch(aggregate) or by_public_row(aggregate, self.policy):
+                released = self.public(parts, needed, empties)
+                return None if self.steps.chooses_groups(released) else released
         return None
 
     def _across_entities(self, relation: Relation, needed: Columns, empties: Empties) -> Relation:

@@ -11,6 +11,7 @@ from decimal import Decimal
 from dp4sql_proxy.algebra.build import all_equal, constant
 from dp4sql_proxy.algebra.copying import fresh
 from dp4sql_proxy.algebra.equalities import NULL_SAFE
+from dp4sql_proxy.algebra.grouping_sets import adds_up, grouping_sets
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
@@ -27,7 +28,15 @@ from dp4sql_proxy.algebra.ir import (
 )
 from dp4sql_proxy.algebra.liveness import needed_below, prune
 from dp4sql_proxy.algebra.nulls import is_null, rejects_null
-from dp4sql_proxy.algebra.walk import call_operands, columns_of, expressions, map_call, reads, substitute
+from dp4sql_proxy.algebra.walk import (
+    call_operands,
+    columns_of,
+    expressions,
+    in_order,
+    map_call,
+    reads,
+    substitute,
+)
 from dp4sql_proxy.inference.facts import Columns, facts
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.pushdown import push_down
@@ -87,6 +96,20 @@ def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
     assert isinstance(matches, Aggregate)
     groups = Aggregate(sides.public, aggregate.keys, tuple(exact))
     return Calendar(groups, matches, {column: renamed[column] for column, _ in measured}, least)
+
+
+def by_public_row(aggregate: Aggregate, policy: Policy) -> Relation | None:
+    """count(*) counts padded rows too. So where a group spans public rows, it is a total over those."""
+    sides = _sides(aggregate.input, reads(*expressions(aggregate)), policy)
+    if sides is None or not all(adds_up(call) for _, call in aggregate.calls):
+        return None
+    known = facts(sides.public, policy)
+    unique = next((f.columns for f in known.frequencies if known.frequency(f.columns) <= 1), None)
+    if unique is None or unique.issubset(aggregate.keys):
+        return None
+    keys = {key: key for key in (*aggregate.keys, *in_order(unique))}
+    calls = {call: column for column, call in aggregate.calls}
+    return grouping_sets(aggregate.input, keys, [frozenset(aggregate.keys)], calls, {})
 
 
 def _sides(relation: Relation, needed: Columns, policy: Policy) -> _Sides | None:

@@ -175,3 +175,53 @@ SELECT (array_agg(minutes ORDER BY id))[1] FROM tickets;
 
 -- the busiest queue of each priority, by an ordered array
 SELECT priority, (array_agg(queue_id ORDER BY n DESC, queue_id))[1] FROM (SELECT priority, queue_id, count(*) AS n FROM tickets GROUP BY 1, 2) t GROUP BY 1;
+
+-- a calendar with a distinct count of pairs
+-- unsupported: 42501
+SELECT d.is_holiday, count(DISTINCT (t.user_id, t.queue_id)) FROM days d LEFT JOIN tickets t ON t.opened_at::date = d.day GROUP BY 1;
+
+-- a dimension with two private children, counted by their keys
+SELECT d.day, count(DISTINCT t.id) AS tickets, count(DISTINCT i.number) AS invoices FROM days d
+LEFT JOIN tickets t ON t.opened_at::date = d.day LEFT JOIN invoices i ON i.issued_on = d.day GROUP BY 1;
+
+-- a calendar with a filter that keeps the padded rows
+-- unsupported: 42501
+SELECT d.day, count(t.id) FROM days d LEFT JOIN tickets t ON t.opened_at::date = d.day WHERE t.priority = 'high' OR t.id IS NULL GROUP BY 1;
+
+-- a calendar grouped by a private column too
+-- unsupported: 42501
+SELECT d.day, t.priority, count(t.id) FROM days d LEFT JOIN tickets t ON t.opened_at::date = d.day GROUP BY 1, 2;
+
+-- a dimension with count(*) and a name that may repeat
+SELECT q.name, count(*) FROM queues q LEFT JOIN tickets t ON t.queue_id = q.id GROUP BY 1;
+
+-- a calendar of months, labelled
+SELECT to_char(m, 'YYYY-MM') AS month, count(u.id) FROM generate_series(date '2023-12-01', date '2024-03-01', '1 month') m
+LEFT JOIN users u ON date_trunc('month', u.joined_on) = m GROUP BY m ORDER BY m;
+
+-- a calendar with no groups
+SELECT count(t.id), max(d.day) FROM days d LEFT JOIN tickets t ON t.opened_at::date = d.day WHERE d.is_holiday;
+
+-- users so far on each day
+SELECT d.day, count(u.id) FROM days d LEFT JOIN users u ON u.joined_on + 40 <= d.day GROUP BY 1 ORDER BY 1;
+
+-- a test of the keys in HAVING
+SELECT priority, count(*) FROM tickets GROUP BY 1 HAVING priority <> 'low' AND count(*) > 0;
+
+-- NOT IN from a public table, with NULLs left out
+SELECT name FROM queues WHERE id NOT IN (SELECT queue_id FROM tickets WHERE queue_id IS NOT NULL);
+
+-- EXISTS through a public table
+SELECT name FROM teams m WHERE NOT EXISTS (SELECT 1 FROM queues q JOIN tickets t ON t.queue_id = q.id WHERE q.team_id = m.id);
+
+-- a natural join of a view
+SELECT count(*) FROM invoices NATURAL JOIN (SELECT id AS user_id, plan_id FROM users) u WHERE plan_id = 2;
+
+-- the greatest of several columns, by VALUES
+SELECT avg((SELECT max(v) FROM (VALUES (net), (tax * 10)) x (v))) FROM invoices;
+
+-- count(*) over a dimension's coarser groups, beside a mean
+SELECT q.team_id, count(*), avg(t.fee), max(q.name) FROM queues q LEFT JOIN tickets t ON t.queue_id = q.id GROUP BY 1;
+
+-- count(*) of a whole calendar join
+SELECT count(*), count(i.number) AS invoices FROM days d LEFT JOIN invoices i ON i.issued_on = d.day;
