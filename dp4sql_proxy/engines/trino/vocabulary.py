@@ -65,7 +65,8 @@ _RELATIONS = {
     "rows": "UNNEST({0}) AS t ({1})",
     "integer series": _counting("CAST(floor((CAST({1} AS DOUBLE) - {0}) / {2}) AS BIGINT)", "{0} + i * {2}"),
     "timestamp series": _counting(
-        "IF({0} <= {1} = ({2} + {3} + {4} > 0) OR {0} = {1}, IF({2} = 0, date_diff('millisecond', {0}, {1})"
+        "IF(({0} <= {1}) = ({2} + {3} + {4} > 0) OR {0} = {1},"
+        " IF({2} = 0, date_diff('millisecond', {0}, {1})"
         f" / NULLIF({_STEP}, 0), date_diff('month', {{0}}, {{1}}) / NULLIF({{2}}, 0)), -1)",
         f"date_add('month', i * {{2}}, {_later(f'(i * {_STEP} * 1000)', '{0}')})",
     ),
