@@ -31,7 +31,9 @@ def canonical(expr: Expr, source: Relation | None = None) -> Expr:
         case "interval":  # 1 day and 24 hours
             extensions = (node for node in nodes(source) if isinstance(node, Extend)) if source else ()
             in_days = _has_no_months(expr, dict(output for node in extensions for output in node.outputs))
-            return call("justify_hours" if in_days else "justify_interval", span(any_value(expr)).expr)
+            respelt = call("justify_hours" if in_days else "justify_interval", span(any_value(expr)).expr)
+            # It may have grown. If a later guard made it NULL, its group would pass for the NULL group.
+            return span(any_value(respelt)).expr
     raise Unsupported(
         f"a value of the type {type.name} cannot be a group's key on protected data",
         "Group by its text, or by a part of it such as document ->> 'key'.",

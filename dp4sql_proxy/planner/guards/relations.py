@@ -26,7 +26,7 @@ from dp4sql_proxy.planner.guards.casts import guard_cast
 from dp4sql_proxy.planner.guards.comparisons import require_sortable
 from dp4sql_proxy.planner.guards.expressions import guarded
 from dp4sql_proxy.planner.guards.numbers import moderate
-from dp4sql_proxy.planner.guards.times import LONGEST_STEP, finite, span
+from dp4sql_proxy.planner.guards.times import LONGEST_STEP, finite, justified_size, span
 from dp4sql_proxy.planner.guards.values import (
     Value,
     any_value,
@@ -64,6 +64,8 @@ class _Guarding:
             case Aggregate(_, keys, calls):
                 for key in keys:
                     require_sortable("GROUP BY or DISTINCT", key)
+                    if key.type.name == "interval":  # its canonical form counts 30 days as a month
+                        self.known[key] = replace(x := guarded(key, self.known), high=justified_size(x.high))
                 aggregates, finish = self.calls(calls)
                 return self.extend(replace(relation, calls=aggregates), finish)
             case Window(_, windows):

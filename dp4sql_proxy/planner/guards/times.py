@@ -102,6 +102,11 @@ def span(x: Value, limit: Bound = LONGEST_SPAN) -> Value:
     )
 
 
+def justified_size(size: Bound) -> Bound:
+    """Justifying turns 30 days into a month, which we count as 31, and may borrow a month."""
+    return 2 * (size + YEAR)
+
+
 def _window(x: Value) -> tuple[Constant, Constant]:
     return Constant(_WINDOW_TEXT[0], plain(x.type)), Constant(_WINDOW_TEXT[1], plain(x.type))
 
@@ -153,8 +158,7 @@ def _difference(original: Call, a: Value, b: Value) -> Value:
 def _of_spans(original: Call, *operands: Value) -> Value:
     guarded = [span(x) if x.kind == "interval" else x for x in operands]
     size = sum(x.high if x.kind == "interval" else 1 for x in guarded)
-    # Justifying turns 30 days into a month, which we count as 31, and may borrow a month.
-    high = 2 * (size + YEAR) if original.name.startswith("justify") else size
+    high = justified_size(size) if original.name.startswith("justify") else size
     return apply(original, *guarded, low=0, high=high, special=False)
 
 
