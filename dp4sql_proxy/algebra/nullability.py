@@ -1,6 +1,5 @@
 """Which columns of a relation cannot be NULL."""
 
-from functools import lru_cache
 
 from dp4sql_proxy.algebra.build import conjuncts
 from dp4sql_proxy.algebra.ir import (
@@ -19,6 +18,7 @@ from dp4sql_proxy.algebra.ir import (
     Values,
     Window,
 )
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.nulls import never_null, rejects_null
 from dp4sql_proxy.algebra.walk import columns_of, reads
 from dp4sql_proxy.policy.model import Policy
@@ -26,7 +26,7 @@ from dp4sql_proxy.policy.model import Policy
 _COUNTING = {"count", "row_number", "rank", "dense_rank"}
 
 
-@lru_cache(maxsize=4096)
+@memoised(4096)
 def required(relation: Relation, policy: Policy) -> frozenset[Column]:
     match relation:
         case Scan(table, columns):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 from dp4sql_proxy.algebra.build import conjuncts
 from dp4sql_proxy.algebra.equalities import Equality, between, equalities, uncast
@@ -22,6 +21,7 @@ from dp4sql_proxy.algebra.ir import (
     Values,
     Window,
 )
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.walk import columns_of, defined, in_order, reads
 from dp4sql_proxy.inference.actions import UNBOUNDED, Count, times
@@ -111,7 +111,7 @@ class Facts:
         return None if columns is None else replace(reference, columns=tuple(outputs[c] for c in columns))
 
 
-@lru_cache(maxsize=4096)
+@memoised(4096)
 def facts(relation: Relation, policy: Policy) -> Facts:
     return replace(_derive(relation, policy), not_null=required(relation, policy))
 

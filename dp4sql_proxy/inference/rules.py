@@ -21,6 +21,7 @@ from dp4sql_proxy.algebra.ir import (
     Window,
 )
 from dp4sql_proxy.algebra.liveness import live_columns
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.walk import inputs, reads
 from dp4sql_proxy.inference import grouping, joins
 from dp4sql_proxy.inference.actions import UNBOUNDED, Action, Change, Kind
@@ -54,7 +55,7 @@ def ownership(policy: Policy, protection: Protection) -> Ownership:
     return Ownership(policy.tables, protection.entity)
 
 
-@lru_cache(maxsize=4096)
+@memoised(4096)
 def effect(relation: Relation, context: Context) -> Effect:
     below = [effect(source, context) for source in inputs(relation)]
     match relation:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 from dp4sql_proxy.algebra.build import constant
 from dp4sql_proxy.algebra.ir import Aggregate, Call, Column, Expr, Extend, Relation, Select
 from dp4sql_proxy.algebra.liveness import prune
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.walk import map_expressions, map_inputs, map_operands, map_order, selected
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.ballast import with_ballast
@@ -14,7 +14,7 @@ from dp4sql_proxy.planner.guards import canonical, guard, guard_relation, is_all
 from dp4sql_proxy.policy.model import Policy
 
 
-@lru_cache(maxsize=1024)
+@memoised(1024)
 def harden(select: Select) -> Select:
     """For the backing database. Raises Unsupported if anything lies outside the allow-list."""
     pruned = prune(select.relation, selected(select))
@@ -42,7 +42,7 @@ class Dialect:
 POSTGRES = Dialect()
 
 
-@lru_cache(maxsize=1024)
+@memoised(1024)
 def runnable(select: Select, policy: Policy, dialect: Dialect) -> Select:
     """All that the backing database runs for a statement on protected data passes through here."""
     return with_ballast(dialect.harden(select), policy)

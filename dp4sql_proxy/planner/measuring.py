@@ -1,9 +1,10 @@
 """Gathers all that is known of an aggregation before any data is read, or refuses it."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 from dp4sql_proxy.algebra.build import as_columns
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Limit, Select
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.query import Settings
 from dp4sql_proxy.algebra.walk import expressions, reads
 from dp4sql_proxy.errors import WouldReveal
@@ -43,7 +44,7 @@ def has_public_groups(aggregate: Aggregate, policy: Policy) -> bool:
     return not aggregate.keys or _public_groups(aggregate, policy) is not None
 
 
-@lru_cache(maxsize=256)
+@memoised(256)
 def _public_groups(aggregate: Aggregate, policy: Policy) -> Select | None:
     return public_groups(aggregate.input, aggregate.keys, policy, partial(is_public, policy=policy))
 

@@ -4,9 +4,9 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
-from functools import lru_cache
 
 from dp4sql_proxy.algebra.ir import Select
+from dp4sql_proxy.algebra.memo import forget_all, memoised
 from dp4sql_proxy.algebra.printing import Printed, print_select
 from dp4sql_proxy.algebra.query import Query, Settings
 from dp4sql_proxy.algebra.walk import selected
@@ -25,6 +25,7 @@ from dp4sql_proxy.release.premises import Premises
 from dp4sql_proxy.release.run import Run
 
 _CACHED_PLANS = 512
+_CACHED_CHARACTERS = 2 << 20  # of the queries planned; the IR of a character takes some 20 bytes
 
 
 class Releaser:
@@ -34,6 +35,7 @@ class Releaser:
         self._accounts = accounts
         self._premises = Premises(policy)
         self._plans: OrderedDict[tuple[Query, Settings], Plan] = OrderedDict()
+        self._cached_characters = 0
         # A frequency of 1 is a key, and even an exact or capped answer may rest on a key.
         self._declares_key = any(1 in table.max_frequency.values() for table in policy.tables.values())
 
@@ -53,11 +55,21 @@ class Releaser:
 
     async def _plan(self, query: Query, settings: Settings) -> Plan:
         key = (query, settings)
+        if key not in self._plans:
+            self._make_room(query)
         plan = self._plans.pop(key, None) or await asyncio.to_thread(self._checked_plan, query, settings)
         self._plans[key] = plan
         if len(self._plans) > _CACHED_PLANS:
             self._plans.popitem(last=False)
         return plan
+
+    def _make_room(self, query: Query) -> None:
+        characters = len(query.resolved.sql) + sum(len(value or "") for value in query.parameters)
+        if self._cached_characters + characters > _CACHED_CHARACTERS:
+            self._plans.clear()
+            forget_all()
+            self._cached_characters = 0
+        self._cached_characters += characters
 
     def _checked_plan(self, query: Query, settings: Settings) -> Plan:
         """However the planner has rewritten the query, all that is read without noise must be public."""
@@ -122,6 +134,6 @@ def _read_exactly(plan: Plan) -> Iterator[Select]:
         yield from filter(None, [step.measurement.groups, *step.work.probes])
 
 
-@lru_cache(maxsize=_CACHED_PLANS)
+@memoised(_CACHED_PLANS)
 def _printed(select: Select) -> Printed:
     return print_select(select)

@@ -1,5 +1,6 @@
 """Limits, deadlines and cancelling. Tests lower a limit where the real one would make them slow."""
 
+import gc
 import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,8 @@ from contextlib import ExitStack, closing
 import psycopg
 import pytest
 
+from dp4sql_proxy.algebra.ir import Constant
+from dp4sql_proxy.release import releaser
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.wire.framing import UINT32, frame
 from dp4sql_proxy.wire.frontend import Parse, SimpleQuery
@@ -139,6 +142,19 @@ def test_messages_that_are_half_sent_count_against_an_analysts_memory(town, conn
             doomed.execute("SELECT repeat('x', 1100000)")
     eventually(lambda: len(town.server._sessions.all) == 1)
     assert connection.execute("SELECT length(%s)", large).fetchone() == (1_100_000,)
+
+
+def test_no_cache_keeps_a_large_query_for_long(connection, monkeypatch):
+    def kept():
+        gc.collect()
+        texts = {each.text for each in gc.get_objects() if type(each) is Constant}
+        return [word for word in "ab" if f"{word} 0" in texts]
+
+    monkeypatch.setattr(releaser, "_CACHED_CHARACTERS", 3000)
+    for word in "ab":
+        names = ", ".join(f"'{word} {n}'" for n in range(300))
+        connection.execute(f"SELECT feel, avg(age) FROM person WHERE name IN ({names}) GROUP BY feel")
+        assert kept() == [word]
 
 
 def test_analysts_who_flood_the_database_leave_room_for_another(town, others):

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from dp4sql_proxy.algebra.ir import Constant
 from dp4sql_proxy.algebra.literals import SECONDS_PER_DAY, Interval, read_interval
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.inference.ranges.bounds import (
     NULL,
     Bounds,
@@ -62,7 +63,7 @@ def of_column(column: TableColumn) -> Bounds:
     return bounds
 
 
-@lru_cache(maxsize=4096)
+@memoised(4096)
 def of_constant(constant: Constant) -> Bounds:
     if constant.text is None:
         return NULL

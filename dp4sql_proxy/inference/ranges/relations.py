@@ -22,6 +22,7 @@ from dp4sql_proxy.algebra.ir import (
     Window,
     WindowCall,
 )
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.walk import columns_of, nodes
 from dp4sql_proxy.inference.actions import UNBOUNDED, Count
 from dp4sql_proxy.inference.facts import facts
@@ -32,7 +33,7 @@ from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import ForeignKey, TableName
 
 
-@lru_cache(maxsize=1024)
+@memoised(1024)
 def scope_of(relation: Relation, policy: Policy) -> Scope:
     match relation:
         case Scan(table, columns):
