@@ -74,5 +74,6 @@ def settle(effect: Effect, known: Facts, context: Context) -> Effect:
         if most is not None and most < action.rows(*kinds):
             action = Action.of([Change(next(iter(kinds)), most, action.columns)])
     if kinds <= {Kind.DEL}:
-        anchors = {replace(anchor, moves=False) for anchor in anchors}
+        # No row moves. But the action says nothing of the columns that the statement does not read.
+        anchors = {replace(a, moves=False) if a.columns <= context.live else a for a in anchors}
     return Effect(action, frozenset(anchors), effect.covered, effect.gone)
