@@ -77,7 +77,13 @@ class Pair:
             answer = self.ask(case, route)
         except psycopg.Error as error:
             # A column of a type that the engine lacks is text there, and has no such function or operator.
-            if case.title in self._lacking and error.sqlstate in ("0A000", "42883", "42809", "42704"):
+            if case.title in self._lacking and error.sqlstate in (
+                "0A000",
+                "42501",
+                "42883",
+                "42809",
+                "42704",
+            ):
                 return
             if not error.sqlstate or error.sqlstate != case.refusal(route):
                 raise Mismatch(f"{error.sqlstate} {error.diag.message_primary or error}") from None

@@ -125,7 +125,7 @@ _TIMES = {
 
 _TEXTS = {
     "matches": "regexp_matches({0}, {1})",
-    "search": "regexp_matches({0}, {1})",  # RE2 takes linear time, whatever the analyst's pattern
+    "a regular expression": "regexp_matches({0}, {1})",  # the analyst's, which RE2 runs in linear time
     "split part": "split_part({0}, {1}, {2})",
     "json ->": "TRY(json_extract({0}, {1}))",
     "json ->>": "TRY(json_extract_string({0}, {1}))",

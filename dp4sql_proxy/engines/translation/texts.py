@@ -68,11 +68,11 @@ def _substring(x: Term, start: Term, count: Term | None = None) -> str:
 
 
 def _like(w: Writer, x: Term, pattern: str, ignore_case: bool) -> str:
-    if w.knows("search") and pattern.count("%") > 3 and re.search(r"[_\\]", pattern):
+    if w.knows("a regular expression") and pattern.count("%") > 3 and re.search(r"[_\\]", pattern):
         # A matcher that backtracks could take exponential time on one row.
         parts = re.findall(r"\\.|.", pattern, re.DOTALL)
         regex = "".join({"%": ".*", "_": "."}.get(part) or _escaped(part[-1]) for part in parts)
-        return w.spell("search", x, literal(f"(?s{'i' * ignore_case})\\A{regex}\\z"))
+        return w.spell("a regular expression", x, literal(f"(?s{'i' * ignore_case})\\A{regex}\\z"))
     # PostgreSQL lets any character be escaped. The standard allows only these three.
     pattern = re.sub(r"\\(.)", lambda m: m[0] if m[1] in "%_\\" else m[1], pattern, flags=re.DOTALL)
     subject, model = (f"lower({sql})" if ignore_case else sql for sql in (x.sql, literal(pattern)))
@@ -87,7 +87,7 @@ def _match(w: Writer, x: Term, pattern: str, ignore_case: bool) -> str:
             "this regular expression", r"Use only literals, classes, groups, anchors, counts and \d."
         )
     parts = (r"\z" if m["end"] else "[0-9]" if m["digit"] else r"\A" if m[0] == "^" else m[0] for m in found)
-    return w.spell("search", x, literal(f"(?s{'i' * ignore_case}){''.join(parts)}"))
+    return w.spell("a regular expression", x, literal(f"(?s{'i' * ignore_case}){''.join(parts)}"))
 
 
 def _escaped(character: str) -> str:
