@@ -23,12 +23,21 @@ class PostgresBacking:
         self._writer = database.connect(
             options="-c session_replication_role=replica -c synchronous_commit=off"
         )
+        for name in (world.qualified(table.name) for world in worlds for table in world.tables):
+            self._writer.execute(f"ALTER TABLE {name} SET (autovacuum_enabled = off)")
+        self._held = {}
         self.engine = await engines.connect(database.url)
         return await self.engine.introspect()
 
     async def hold(self, world, database):
         """Afterwards `engine` finds these rows in the world's tables, stored in this order."""
-        self._writer.execute(world.fill(database))
+        # A query on public tables runs as written, so its order follows its plan. That must not change
+        # between neighbours merely because we have rewritten those tables.
+        held = self._held.setdefault(world.name, {})
+        self._writer.execute(
+            world.fill({name: rows for name, rows in database.items() if rows != held.get(name)})
+        )
+        held.update(database)
 
     async def close(self):
         self._writer.close()
@@ -70,7 +79,7 @@ class DuckDBBacking:
         self._folder = tempfile.TemporaryDirectory()
         path = Path(self._folder.name) / "oracle.duckdb"
         with duckdb.connect(path) as writer:
-            writer.execute(f"BEGIN; {script}; COMMIT")
+            writer.execute(f"BEGIN; {script} COMMIT")
         self.engine = await engines.connect(f"duckdb:{path}")
 
 

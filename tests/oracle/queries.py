@@ -113,6 +113,8 @@ class _Writer:
             "count(x)": f"count({anything})",
             "count(DISTINCT)": f"count(DISTINCT {anything})",
             "sum(DISTINCT)": f"sum(DISTINCT {x})",
+            "count(DISTINCT row)": f"count(DISTINCT ({x}, {anything}))",
+            "mode": f"mode() WITHIN GROUP (ORDER BY {anything})",
             "avg": f"avg({x})",
             "variance": f"{self.rng.choice(['var_pop', 'stddev'])}({x})",
             "covariance": f"{self.rng.choice(['covar_pop', 'corr'])}({x}, {y})",
@@ -274,7 +276,8 @@ class _Writer:
             keys = self.grouping(rows)
             return self.derived(rows, [*keys, self.inner_call(rows)], tail=f" GROUP BY ROLLUP ({_sql(keys)})")
         alias = next(self.aliases)
-        source = self.rng.choice(["(VALUES (1), (1), (2))", "generate_series(1, 3)"])
+        unpivoted = f"LATERAL (VALUES ({self.number(rows).sql}::int), (2))"
+        source = self.rng.choice(["(VALUES (1), (1), (2))", "generate_series(1, 3)", unpivoted])
         v = Field(f"{alias}.v", "int", (1, 2))
         condition = self.rng.choice(["true", f"{v.sql} = {self.number(rows).sql}"])
         return replace(
@@ -335,6 +338,7 @@ class _Writer:
             [
                 *(Field(call, "int", (0, 1, 2, 3)) for call in counts),
                 *(replace(x, sql=f"{name}({x.sql})") for name in ("min", "max")),
+                replace(x, sql=f"(array_agg({x.sql} ORDER BY {self.rng.choice(rows.fields).sql}))[1]"),
                 *(Field(f"{name}({x.sql})", "number", x.samples) for name in ("sum", "sum", "avg")),
             ]
         )

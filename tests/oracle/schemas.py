@@ -105,7 +105,9 @@ def _draw_values(rng):
 
 def _draw_protection(rng, world, name, entity):
     labels = {}
-    kinds = rng.choice([[DEL], [DEL], ["REP"], [DEL, "REP"], [DEL, "REP", PUB], [DEL, "REP", PUB]])
+    kinds = rng.choice([[DEL], [DEL], ["REP"], ["REP"], ["REP"], [DEL, "REP"], [DEL, "REP", PUB]])
+    # An entity that vanishes while its rows move is where the rules are most delicate.
+    own_kinds = rng.choice([kinds, [DEL]])
     for table in map(world.table, world.owned_tables(entity)):
         orphaned = {c for r in table.references if labels.get(r.parent) == DEL for c in r.columns}
         targets = {
@@ -113,7 +115,7 @@ def _draw_protection(rng, world, name, entity):
         }
         free = [column.name for column in table.columns if column.name not in targets]
         replaced = tuple(c for c in free if c in orphaned or rng.random() < 0.5) or ("x",)
-        kind = rng.choice(kinds)
+        kind = rng.choice(own_kinds if table.name == entity else kinds)
         if orphaned & targets or (orphaned and kind == PUB):
             kind = DEL
         labels[table.name] = replaced if kind == "REP" else kind

@@ -86,3 +86,6 @@ a keyless guest in a union with keyed ones:
   guests: true
   route: capped
   sql: SELECT g, count(*) FROM (SELECT g FROM line UNION ALL SELECT g FROM visit) u GROUP BY 1
+rows whose unread foreign key moves do not vanish from an outer join:
+  labels: {customer: DEL, orders: [customer_id, x]}
+  sql: SELECT b.g, count(*) FROM orders a LEFT JOIN orders b ON a.id = b.id AND b.x > 0 GROUP BY 1

@@ -86,15 +86,16 @@ class World:
         return "\n".join([f"CREATE SCHEMA {self.name};", *map(self._create_table, self.tables)])
 
     def fill(self, database):
-        """SQL that leaves the tables holding just these rows, in this order."""
-        statements = [f"DELETE FROM {self.qualified(table.name)}" for table in reversed(self.tables)]
-        for table in self.tables:
+        """SQL that leaves the tables that `database` names holding just its rows, in its order."""
+        tables = [table for table in self.tables if table.name in database]
+        statements = [f"DELETE FROM {self.qualified(table.name)};" for table in reversed(tables)]
+        for table in tables:
             rows = [
                 f"({_list(_literal(row[c.name]) for c in table.columns)})" for row in database[table.name]
             ]
             if rows:
-                statements.append(f"INSERT INTO {self.qualified(table.name)} VALUES {_list(rows)}")
-        return ";".join(statements)
+                statements.append(f"INSERT INTO {self.qualified(table.name)} VALUES {_list(rows)};")
+        return "".join(statements)
 
     def policy(self):
         exposed = [table.name for table in self.tables if table.exposed]

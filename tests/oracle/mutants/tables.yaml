@@ -154,3 +154,9 @@ an anchor stops moving only if every changed row vanishes:
   labels: {orders: [customer_id]}
   seed: 2
   sql: SELECT customer_id, count(*) FROM (SELECT DISTINCT customer_id FROM orders) o GROUP BY 1
+rows whose unread foreign key moves do not vanish from a join:
+  in: inference.effects:settle
+  old: a.columns <= context.live
+  new: "True"
+  labels: {customer: DEL, orders: [customer_id], line: [g]}
+  sql: SELECT l.g, count(*) FROM orders o JOIN line l ON l.order_id = o.id GROUP BY 1
