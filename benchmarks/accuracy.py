@@ -168,7 +168,7 @@ def plot(results: dict[str, list[Line]], path: Path) -> None:
     versus, gains, skewed = figure.subplots(1, 3)
     for axes, part, column, title in (
         (versus, "peers", "ratio", "Median error ÷ the best peer's"),
-        (gains, "routes", "gain", "TPC-H: mean error ÷ the inferred route's"),
+        (gains, "routes", "gain", "TPC-H: mean error ÷ inferred"),
     ):
         shown = [line for line in results[part][:-1] if column in line]
         ratios = [line[column] ** (-1 if column == "gain" else 1) for line in shown]
@@ -178,9 +178,7 @@ def plot(results: dict[str, list[Line]], path: Path) -> None:
     for shape in SHAPES:
         skewed.plot(SIZES, [line["total ratio"] for line in results["skew"] if line["data"] == shape], "o-")
     skewed.legend(list(SHAPES), fontsize="small", ncols=2)
-    skewed.set(
-        title="Skewed data: mean error ÷ the inferred route's", xlabel="entities", xscale="log", ylim=(0, 2.5)
-    )
+    skewed.set(title="Skewed: mean error ÷ inferred", xlabel="entities", xscale="log", ylim=(0, 2.5))
     for axes in (versus, gains, skewed):
         axes.axhline(1, color="black", linewidth=0.8)
         axes.set_yscale("linear" if axes is skewed else "log")
@@ -246,14 +244,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=[*PARTS, "plot"])
     parser.add_argument("--db", help="a database with TPC-H at the part's scale; by default, one is made")
-    parser.add_argument("--trials", type=int, default=400)
-    parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".json"))
+    parser.add_argument("--trials", type=int, default=200)
+    parser.add_argument("--results", type=Path, help="a JSON file")
     arguments = parser.parse_args()
 
     def results() -> dict[str, list[Line]]:
-        return json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
+        return (
+            json.loads(arguments.results.read_text())
+            if arguments.results and arguments.results.exists()
+            else {}
+        )
 
     if arguments.part == "plot":
+        if not results().keys() >= {"peers", "routes", "skew"}:
+            parser.error("plot needs the --results of peers, routes and skew")
         plot(results(), Path(__file__).parent.parent / "docs/accuracy.png")
         return
     part, scale = PARTS[arguments.part]
@@ -262,7 +266,8 @@ def main() -> None:
         if scale and not arguments.db:
             load(url, scale)
         lines = asyncio.run(_report(part(url, arguments.trials)))
-    arguments.results.write_text(json.dumps(results() | {arguments.part: lines}, indent=1) + "\n")
+    if arguments.results:
+        arguments.results.write_text(json.dumps(results() | {arguments.part: lines}, indent=1) + "\n")
 
 
 if __name__ == "__main__":
