@@ -4,6 +4,7 @@ A limit is tried at ten times the usual size, which must work; at the limit, whi
 and at ten times the limit, which must be refused. Meanwhile a bystander times `SELECT 1`. Linux only.
 """
 
+import os
 import resource
 import threading
 import time
@@ -25,7 +26,8 @@ from dp4sql_proxy.server import limits
 from tests.server.town import POLICY, database
 from tests.support.proxy import Proxy
 
-REFUSALS = ("54000", "54001", "53300", "42501", "42601")  # the last is how PostgreSQL's parser refuses depth
+# The last two are how the mirror refuses what is too deep to parse, or too large for its memory.
+REFUSALS = ("54000", "54001", "53300", "42501", "42601", "53200")
 COUNT = "SELECT count(*) FROM person"
 HOLD = "DECLARE c{} CURSOR WITH HOLD FOR "
 WITH_RANGE = POLICY.replace("{id: {}, name: {}, age", "{id: {range: [1, 100000000]}, name: {}, age")
@@ -106,7 +108,9 @@ def main(word: Annotated[str, typer.Argument()] = "", megabytes: int = 2048, sec
     faults = 0
     with Proxy(database().url, WITH_RANGE, analysts=("ann", "bystander")) as proxy:
         resource.prlimit(proxy.process.pid, resource.RLIMIT_DATA, (megabytes << 20, megabytes << 20))
-        print(f"{'limit':20}{'size':>12}  {'outcome':8}{'seconds':>8}{'peak MB':>8}{'stall, s':>9}")
+        print(
+            f"{'limit':20}{'size':>12}  {'outcome':8}{'seconds':>8}{'CPU, s':>8}{'peak MB':>8}{'stall, s':>9}"
+        )
         for name, limit in LIMITS.items():
             sizes = {
                 10 * limit.usual: {"ok"},
@@ -116,9 +120,11 @@ def main(word: Annotated[str, typer.Argument()] = "", megabytes: int = 2048, sec
             for size, allowed in sizes.items():
                 if word in name and size:
                     Path(f"/proc/{proxy.process.pid}/clear_refs").write_text("5")  # resets the peak
+                    before = processor_seconds(proxy)
                     with bystander(proxy) as waits:
                         outcome, detail, took = attempt(proxy, limit, size, seconds)
-                    figures = f"{took:8.2f}{memory(proxy, 'VmHWM'):8.0f}{max(waits):9.2f}"
+                    used = processor_seconds(proxy) - before
+                    figures = f"{took:8.2f}{used:8.2f}{memory(proxy, 'VmHWM'):8.0f}{max(waits):9.2f}"
                     faults += (wrong := outcome not in allowed or took > seconds)
                     print(
                         f"{name:20}{size:12,}  {outcome:8}{figures}  {'FAULT ' * wrong}{detail}", flush=True
@@ -141,6 +147,11 @@ def attempt(proxy, limit, size, seconds):
             outcome = "53300" if "too many connections" in str(error) else error.sqlstate or "lost"
             detail = (error.diag.message_primary or str(error))[:80]
         return outcome, detail, time.monotonic() - started
+
+
+def processor_seconds(proxy):
+    user, system = Path(f"/proc/{proxy.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager
