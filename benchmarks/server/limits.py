@@ -17,7 +17,7 @@ import psycopg
 import typer
 
 from benchmarks.server.overhead import memory
-from dp4sql_proxy.algebra.block import MAX_GROUPING_SETS
+from dp4sql_proxy.algebra.group_by import MAX_GROUPING_SETS
 from dp4sql_proxy.planner.groups.listing import MAX_GROUPS
 from dp4sql_proxy.planner.guards.expressions import MAX_DEPTH
 from dp4sql_proxy.planner.pushdown import MAX_JOINED
