@@ -89,3 +89,6 @@ a keyless guest in a union with keyed ones:
 rows whose unread foreign key moves do not vanish from an outer join:
   labels: {customer: DEL, orders: [customer_id, x]}
   sql: SELECT b.g, count(*) FROM orders a LEFT JOIN orders b ON a.id = b.id AND b.x > 0 GROUP BY 1
+a LIMIT over changes in unread columns is exact:
+  labels: {card: [x]}
+  sql: SELECT c.g FROM customer c LEFT JOIN card k ON k.customer_id = c.id AND k.x > 0 ORDER BY 1 LIMIT 3
