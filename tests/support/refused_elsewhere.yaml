@@ -3,6 +3,7 @@ duckdb:
   - "corners: a window frame of time"
   - "corners: cleaning a path with a regular expression"
   - "corners: containment in a JSON document"
+  - "corners: periods that overlap"
   - "public_facts: a recursive walk of a public tree"
   - "public_facts: unnesting a public array"
 trino:
