@@ -5,6 +5,7 @@ side that private rows can empty therefore gets a dummy row, which the join itse
 LIMIT, min or max may walk an index and stop at the first match.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dp4sql_proxy.algebra.build import (
@@ -101,7 +102,7 @@ def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relatio
         real.append(flag)
     # The test for a real row must read both sides, or the database would apply it before the join.
     right = Extend(right, ((matched := Column("matched", BOOL), TRUE),))
-    sides = [_a_column(side, condition) for side in (join.left if not on_left else left, right)]
+    sides = [column for side in (left, right) for column in _a_column(side, condition)]
     never = all_of(test for column in sides for test in (predicate("is null", column), not_null(column)))
     if join.kind in ("inner", "semi"):
         return Join(join.kind, left, right, all_of([condition, when(all_of(real), TRUE, never)]))
@@ -109,10 +110,10 @@ def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relatio
     return Filter(Join("left", left, right, condition), when(kept, TRUE, never))
 
 
-def _a_column(side: Relation, condition: Expr) -> Column:
+def _a_column(side: Relation, condition: Expr) -> Sequence[Column]:
     columns = columns_of(side)
     read = reads(condition)
-    return next((column for column in columns if column in read), columns[0])
+    return ([column for column in columns if column in read] or columns)[:1]
 
 
 def _with_dummy(side: Relation, condition: Expr, needed: Columns) -> tuple[Relation, Expr, Column]:

@@ -10,7 +10,6 @@ from fractions import Fraction
 from functools import cached_property, partial
 from typing import Literal
 
-from dp4sql_proxy.algebra.ir import Given
 from dp4sql_proxy.algebra.query import RouteSetting
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.inference.rules import is_public
@@ -147,14 +146,14 @@ class Estimator:
             lines.append(f"the groups: noisy threshold, {_paid(self._shares[-1])}, δ = {delta:g}")
         return lines
 
-    async def run(self, fetch: Fetch, groups: Given | None, size: int) -> Released:
-        """`groups` lists the public groups, each after its number, and there are `size` of them."""
+    async def run(self, fetch: Fetch, groups: Sequence[Sequence[str | None]] | None) -> Released:
+        """`groups` is the public set, if there is one: each group's keys, as text."""
         keys, results = self._measurement.keys, Results()
         not_null = facts(self._rows.relation, self._rows.policy).not_null
-        cells, chosen = Groups(keys, not_null, groups, size, {}), None
+        cells, chosen = Groups(keys, not_null, ((),) if groups is None else tuple(map(tuple, groups))), None
         if self._choice:
             chosen = await self._choice.choose(fetch, Purse(self._shares[-1]), self._measurement.delta)
-            cells = Groups.of(keys, not_null, chosen.keys)
+            cells = Groups(keys, not_null, tuple(chosen.keys))
             results.remarks.append(chosen.remark)
             if not self._choice.voting:
                 results.totals[self._rows, ROW_COUNT] = chosen.counts

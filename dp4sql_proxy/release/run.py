@@ -8,7 +8,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from dp4sql_proxy.algebra.ir import Column, Given, Select
+from dp4sql_proxy.algebra.ir import Select
 from dp4sql_proxy.algebra.query import Settings
 from dp4sql_proxy.algebra.walk import given_names
 from dp4sql_proxy.errors import LimitExceeded
@@ -17,7 +17,6 @@ from dp4sql_proxy.planner.groups import MAX_GROUPS
 from dp4sql_proxy.planner.hardening import Dialect, runnable
 from dp4sql_proxy.planner.steps import Step
 from dp4sql_proxy.policy.model import Policy
-from dp4sql_proxy.policy.types import INT4
 from dp4sql_proxy.release.answer import TextRow
 from dp4sql_proxy.release.notice import remarks
 from dp4sql_proxy.release.pacing import paced
@@ -66,19 +65,14 @@ class Run:
 
     async def measure(self, step: Step, snapshot: Snapshot) -> None:
         """Reads private data, so the step must have been paid for."""
-        known, groups = dict(self.given), self.given.get(_groups_of(step))
-        numbered = None
-        if groups is not None:
-            keys = tuple(Column(key.name, key.type) for key in step.measurement.keys)
-            numbered = Given("groups", (Column("number", INT4), *keys), keys)
-            known["groups"] = [(str(number), *group) for number, group in enumerate(groups)]
+        groups = self.given.get(_groups_of(step))
 
         async def fetch(select: Select, own: GivenRows) -> Sequence[Sequence[Any]]:
             statement = self._dialect.sendable(runnable(select, self._policy, self._dialect))
-            return await snapshot.fetch(statement, {**known, **own})
+            return await snapshot.fetch(statement, {**self.given, **own})
 
         async with paced(step.work.rows, self._fan_out(step)):
-            released = await step.estimator.run(fetch, numbered, 1 if groups is None else len(groups))
+            released = await step.estimator.run(fetch, groups)
         release = _Release(
             [row.keys if groups is None else groups[row.number] for row in released.rows],
             {

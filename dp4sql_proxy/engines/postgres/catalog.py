@@ -40,7 +40,7 @@ _PORTABLE = _WITH_MODIFIERS | {
 _Json = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Catalog:
     schema: Schema
     # For each stored column that is not what `schema` says it is, the SQL that makes it so.

@@ -6,18 +6,21 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from dp4sql_proxy.algebra.build import as_columns
-from dp4sql_proxy.algebra.ir import Cast, Column, Scan, Select
-from dp4sql_proxy.algebra.printing import Printer
+from dp4sql_proxy.algebra.ir import Cast, Column, Join, Scan, Select
+from dp4sql_proxy.algebra.printing import Printed, Printer
 from dp4sql_proxy.algebra.query import Query
+from dp4sql_proxy.algebra.walk import nodes
 from dp4sql_proxy.engines.base import POOL_SIZE, Collation, SqlError, failed, timed_out, unreachable
 from dp4sql_proxy.engines.drift import require_support
 from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, STAMP_QUERY, Catalog, read_catalog
+from dp4sql_proxy.engines.postgres.plans import rescans
 from dp4sql_proxy.engines.postgres.public import public_sql
 from dp4sql_proxy.engines.postgres.streaming import copy_rows
 from dp4sql_proxy.engines.tokens import replace_parameters
@@ -49,9 +52,15 @@ _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + "".join(
         "transform_null_equals = off",
         "join_collapse_limit = 12",  # the printer nests joins in pairs, for the planner to reorder
         "from_collapse_limit = 12",
+        "enable_mergejoin = off",  # it stops at the end of its shorter side, which one entity can move
+        "plan_cache_mode = force_custom_plan",  # a generic plan takes any array of groups for ten
         "jit = off",  # compiling guarded expressions takes longer than it saves
     )
 )
+
+# A tally keeps a total for each entity, and would spill to disk in PostgreSQL's default of 4 MB.
+_MORE_MEMORY = "SAVEPOINT frugal; SET LOCAL work_mem = '64MB'"
+_REMEMBERED_STATEMENTS = 512
 
 # Two equal snapshots of one running server see the same committed transactions. A standby's snapshot
 # does not list the transactions in progress, so it tells only when there are none.
@@ -62,7 +71,8 @@ _VERSION = """
 """
 
 _DATABASE = """
-    SELECT to_json(d), current_setting('server_version_num')::int / 10000, current_setting('server_encoding')
+    SELECT to_json(d), current_setting('server_version_num')::int / 10000, current_setting('server_encoding'),
+           (SELECT source = 'default' FROM pg_catalog.pg_settings WHERE name = 'work_mem')
     FROM pg_catalog.pg_database d WHERE datname = current_database()
 """
 
@@ -91,8 +101,9 @@ class _Verified:
 class PostgresEngine:
     dialect = POSTGRES
 
-    def __init__(self, pool: "asyncpg.Pool", collation: Collation) -> None:
+    def __init__(self, pool: "asyncpg.Pool", collation: Collation, default_memory: bool) -> None:
         self._pool = pool
+        self._memory = _MORE_MEMORY if default_memory else ""
         self.collation = collation
         self._verified: _Verified | None = None
 
@@ -107,7 +118,7 @@ class PostgresEngine:
                 reset=_no_reset,
                 server_settings={"application_name": "dp4sql"},
             )
-            ((row, version, encoding),) = await pool.fetch(_DATABASE)
+            ((row, version, encoding, default_memory),) = await pool.fetch(_DATABASE)
         except (*_FAULTS, ValueError) as error:
             raise SetupError(
                 f"Cannot connect to the backing database: {str(error) or 'no reply'}",
@@ -125,7 +136,9 @@ class PostgresEngine:
             )
         provider = {"i": "icu", "b": "builtin"}.get(database.get("datlocprovider"), "libc")
         locale = database.get("datlocale") or database.get("daticulocale")
-        return cls(pool, Collation(database["datcollate"], database["datctype"], provider, locale))
+        return cls(
+            pool, Collation(database["datcollate"], database["datctype"], provider, locale), default_memory
+        )
 
     async def introspect(self) -> Schema:
         try:
@@ -173,7 +186,9 @@ class PostgresEngine:
                 await connection.execute("ROLLBACK")
             # Locks come first: to an older snapshot, a table looks empty after TRUNCATE or a rewrite.
             tables = ", ".join(table.sql for table in verified.catalog.lockable)
-            await connection.execute(begin + (f"LOCK {tables} IN ACCESS SHARE MODE" if tables else ""))
+            await connection.execute(
+                begin + (f"LOCK {tables} IN ACCESS SHARE MODE;" if tables else "") + self._memory
+            )
             version = await connection.fetchval(_VERSION)
             if version is None or version != verified.version:
                 verified = await self._verify(connection, policy, version)
@@ -224,13 +239,25 @@ class PostgresSnapshot:
     version: str | None
 
     async def fetch(self, select: Select, given: GivenRows) -> Sequence[Sequence[Any]]:
-        plain = [
-            c if c.type.is_number or c.type.is_text or c.type == BOOL else Cast(c, TEXT)
-            for c in select.columns
-        ]
-        printed = _Printer(self.catalog).statement(Select(*as_columns(select.relation, plain), select.order))
+        statement = _statement(select, self.catalog)
+        arrays = statement.printed.parameters(given)
         with _hiding_errors(self.policy):
-            records = await self.connection.fetch(printed.sql, *printed.parameters(given))
+            try:
+                return await self._fetch(statement, arrays)
+            except asyncpg.DiskFullError:  # in a container, a parallel hash table can outgrow /dev/shm
+                await self.connection.execute("ROLLBACK TO frugal")
+                return await self._fetch(statement, arrays)
+
+    async def _fetch(self, statement: "_Statement", arrays: Sequence[TextRow]) -> Sequence[Sequence[Any]]:
+        sql, sizes = statement.printed.sql, tuple(len(array).bit_length() for array in arrays)
+        if statement.joins and sizes not in statement.loops:
+            plan = await self.connection.fetchval(f"EXPLAIN (FORMAT JSON) {sql}", *arrays)
+            statement.loops[sizes] = rescans(json.loads(plan)[0]["Plan"])
+        if loops := statement.loops.get(sizes):
+            await self.connection.execute("SET LOCAL enable_nestloop = off")
+        records = await self.connection.fetch(sql, *arrays)
+        if loops:
+            await self.connection.execute("SET LOCAL enable_nestloop TO DEFAULT")
         return list(map(tuple, records))
 
     async def stream(
@@ -246,6 +273,23 @@ class PostgresSnapshot:
             async with aclosing(copy_rows(self.connection, sql)) as chunks:
                 async for chunk in chunks:
                     yield chunk
+
+
+@dataclass(frozen=True, slots=True)
+class _Statement:
+    printed: Printed
+    joins: bool
+    loops: dict[tuple[int, ...], bool]  # whether its plan rescans, by the rough size of its parameters
+
+
+@lru_cache(maxsize=_REMEMBERED_STATEMENTS)
+def _statement(select: Select, catalog: Catalog) -> _Statement:
+    plain = [
+        c if c.type.is_number or c.type.is_text or c.type == BOOL else Cast(c, TEXT) for c in select.columns
+    ]
+    printed = _Printer(catalog).statement(Select(*as_columns(select.relation, plain), select.order))
+    joins = any(isinstance(node, Join) for node in nodes(select.relation))
+    return _Statement(printed, joins, {})
 
 
 class _Printer(Printer):

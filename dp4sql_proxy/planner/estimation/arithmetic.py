@@ -38,7 +38,11 @@ def add(exprs: Iterable[Expr]) -> Expr:
     exprs = list(exprs)
     if len(exprs) == 1:
         return exprs[0]
-    return reduce(lambda a, b: apply("+", a, b), (cast(expr, NUMERIC) for expr in exprs))
+    # A few counts cannot overflow a bigint, which adds much faster.
+    counts = len(exprs) <= 64 and all(
+        isinstance(e, Column) and (e.name, e.type) == ("count", INT8) for e in exprs
+    )
+    return reduce(lambda a, b: apply("+", a, b), exprs if counts else (cast(expr, NUMERIC) for expr in exprs))
 
 
 def times(factor: Fraction, expr: Expr) -> Expr:

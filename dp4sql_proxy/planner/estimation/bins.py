@@ -75,7 +75,7 @@ class Bins:
         return totals, self._label
 
     def index(self, label: Sequence[Any]) -> int:
-        group, bins = (label[0], label[1:]) if self.groups.listed else (0, label)
+        group, bins = (label[0], label[1:]) if self.groups.keys else (0, label)
         if isinstance(self.shape, Magnitudes):
             return self._starts[group] + 1 + self.shape.index(bins[0] or 0)
         start = max(window.edge(int(bin)) for window, bin in zip(self.shape[group], bins, strict=True))

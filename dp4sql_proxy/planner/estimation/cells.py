@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dp4sql_proxy.algebra.build import all_of, predicate
-from dp4sql_proxy.algebra.ir import Column, Given, Join, JoinKind, Relation, Select
+from dp4sql_proxy.algebra.ir import Column, Constant, Expr, Given, Join, JoinKind, Relation, Select
 from dp4sql_proxy.policy.types import INT4
 
 GivenRows = dict[str, Sequence[Sequence[str | None]]]
@@ -36,20 +36,30 @@ class Cells(Protocol):
 class Groups:
     """A cell for each group."""
 
-    keys: tuple[Column, ...]
-    not_null: frozenset[Column]
-    listed: Given | None  # a group's number, and then its keys. None if there are no keys
-    size: int
-    given: GivenRows
+    keys: tuple[Column, ...] = ()
+    not_null: frozenset[Column] = frozenset()
+    values: tuple[tuple[str | None, ...], ...] = ((),)  # each group's keys, as text
     outside: bool = False  # one more cell takes the rows that are in none of the groups
 
-    @staticmethod
-    def of(
-        keys: tuple[Column, ...], not_null: frozenset[Column], texts: Sequence[Sequence[str | None]]
-    ) -> "Groups":
-        columns = (Column("number", INT4), *(Column(key.name, key.type) for key in keys))
-        listed = [(str(number), *key) for number, key in enumerate(texts)]
-        return Groups(keys, not_null, Given("chosen", columns, columns[1:]), len(listed), {"chosen": listed})
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    @property
+    def given(self) -> GivenRows:
+        return (
+            {"groups": [(str(number), *keys) for number, keys in enumerate(self.values)]} if self.keys else {}
+        )
+
+    def conditions(self) -> list[Expr]:
+        """For each group, the test of whether a row is in it."""
+        return [
+            all_of(
+                predicate("is null", key) if text is None else predicate("=", key, Constant(text, key.type))
+                for key, text in zip(self.keys, keys, strict=True)
+            )
+            for keys in self.values
+        ]
 
     def __len__(self) -> int:
         return self.size + self.outside
@@ -62,15 +72,15 @@ class Groups:
         return rows, self.keys
 
     def label(self, totals: Relation) -> tuple[Relation, tuple[Column, ...]]:
-        if self.listed is None:
+        if not self.keys:
             return totals, ()
-        number, *values = self.listed.columns
+        number, values = Column("number", INT4), tuple(Column(key.name, key.type) for key in self.keys)
         same = (
             predicate("=" if key in self.not_null else "is not distinct from", key, value)
             for key, value in zip(self.keys, values, strict=True)
         )
         kind: JoinKind = "left" if self.outside else "inner"
-        return Join(kind, totals, self.listed, all_of(same)), (number,)
+        return Join(kind, totals, Given("groups", (number, *values), values), all_of(same)), (number,)
 
     def index(self, label: Sequence[Any]) -> int:
         return 0 if not label else self.size if label[0] is None else int(label[0])

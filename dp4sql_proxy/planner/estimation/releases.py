@@ -79,7 +79,7 @@ def _has_public_total(total: Total) -> bool:
 async def _with_total(fetch: Fetch, total: Total, counts: Sums) -> Sums:
     """Makes the counts add up to their public total. The last cell counts the rows outside every group."""
     rows, term = total
-    (exact,) = await totals(fetch, rows, Groups((), frozenset(), None, 1, {}), [term])
+    (exact,) = await totals(fetch, rows, Groups(), [term])
     (size,), _ = Purse({}).release(f"the total of {term.name}", exact, {}, whole=True)
     *inside, outside = counts.values
     if outside > _STRAY * counts.scale + 0.25:

@@ -1,12 +1,14 @@
 """Exact sums, tallied in the database. Nothing here is released: `sums` adds the noise."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
+from typing import TypeVar, cast
 
-from dp4sql_proxy.algebra.build import TRUE, as_columns, constant, predicate, when
+from dp4sql_proxy.algebra.build import TRUE, all_of, as_columns, constant, predicate
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
@@ -25,6 +27,13 @@ from dp4sql_proxy.planner.estimation.cells import Cells, Fetch, Groups
 from dp4sql_proxy.planner.estimation.rows import Bounds, Rows, unique
 from dp4sql_proxy.policy.types import INT8
 
+A = TypeVar("A")
+T = TypeVar("T")
+
+# Past this many aggregates, testing each row against every group is slower than sorting.
+_MOST_COLUMNS = 12
+_MOST_REMEMBERED_GROUPS = 500
+
 
 @dataclass(frozen=True, slots=True)
 class Term:
@@ -40,6 +49,15 @@ class Term:
     def counting(condition: Expr, name: str) -> "Term":
         call = sql.count_of(condition)
         return Term(((Fraction(1), call),), Fraction(call.filter is None), Fraction(1), name=name)
+
+    def where(self, condition: Expr) -> "Term":
+        """The same in the rows where the condition holds, and 0 in the others."""
+        parts = (
+            (f, replace(call, filter=all_of([condition, call.filter or TRUE]))) for f, call in self.parts
+        )
+        return replace(
+            self, parts=tuple(parts), low=min(self.low, Fraction(0)), high=max(self.high, Fraction(0))
+        )
 
     @property
     def whole(self) -> bool:
@@ -77,46 +95,93 @@ class Ladder:
 
 async def totals(fetch: Fetch, rows: Rows, cells: Cells, terms: Sequence[Term]) -> list[list[Exact]]:
     """For each term, its sum in each cell."""
-    columns = sql.named(call for term in terms for _, call in term.parts)
-    relation, keys = cells.split(rows.relation)
-    relation, label = cells.label(Aggregate(relation, keys, sql.outputs(columns)))
+    select, places = _built(_totals, rows, cells, tuple(terms))
     vectors: list[list[Exact]] = [[0] * len(cells) for _ in terms]
-    for row in await fetch(Select(relation, (*columns.values(), *label)), cells.given):
-        cell, found = cells.index(row[len(columns) :]), dict(zip(columns.values(), row, strict=False))
+    for row in await fetch(select, cells.given):
+        cell = cells.index(row[len(places) :])
         for vector, term in zip(vectors, terms, strict=True):
             for factor, call in term.parts:
-                value = _exact(found[columns[call]])
+                value = _exact(row[places[call]])
                 vector[cell] += value if factor == 1 else factor * value
     return vectors
 
 
 async def ladders(fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> list[Ladder]:
     """In one scan, a ladder for each family of terms. An owner's norm is Σ|sum| over terms and cells."""
+    calls = {call for family in families for term in family for _, call in term.parts}
+    if isinstance(cells, Groups) and _suits_columns(rows, cells, len(calls)):
+        return await _in_columns(fetch, rows, cells, families)
+    census, select, slots = _built(_ladders, rows, cells, tuple(map(tuple, families)))
+    found = [Ladder() for _ in families]
+    for number, step, count in await fetch(census, cells.given) if census else ():
+        if step is not None:
+            found[number].population[int(step)] += count
+    for number, step, count, *rest in await fetch(select, cells.given):
+        if step is not None:  # else the norm is 0
+            sums = [_exact(value) for value in rest[: len(families[number])]]
+            found[number].population[int(step)] += count
+            found[number].sums[int(step)].append((cells.index(rest[slots:]), sums))
+    return found
+
+
+def _suits_columns(rows: Rows, cells: Groups, calls: int) -> bool:
+    spread = bool(cells.keys) and not rows.one_group_each and rows.shared is None and not cells.outside
+    return spread and cells.size * calls <= _MOST_COLUMNS
+
+
+async def _in_columns(
+    fetch: Fetch, rows: Rows, cells: Groups, families: Sequence[Sequence[Term]]
+) -> list[Ladder]:
+    """With a term of its own for each group, an owner is one row, and its norm needs no sort."""
+    tests = cells.conditions()
+    wide = [[term.where(test) for test in tests for term in family] for family in families]
+    found = await ladders(fetch, rows, Groups(), wide)
+    for family, one in zip(families, found, strict=True):
+        for entries in one.sums.values():
+            ((_, sums),), n = entries, len(family)
+            entries[:] = [(cell, sums[cell * n : (cell + 1) * n]) for cell in range(cells.size)]
+    return found
+
+
+def _built(build: Callable[[Rows, Cells, A], T], rows: Rows, cells: Cells, terms: A) -> T:
+    """The very same statement for a query that comes again, so that it is not guarded and printed anew."""
+    small = isinstance(cells, Groups) and cells.size <= _MOST_REMEMBERED_GROUPS
+    return cast(T, _remembered(build, rows, cells, terms)) if small else build(rows, cells, terms)
+
+
+@lru_cache(maxsize=256)
+def _remembered(build: Callable[..., object], *args: object) -> object:
+    return build(*args)
+
+
+def _totals(rows: Rows, cells: Cells, terms: Sequence[Term]) -> tuple[Select, dict[AggregateCall, int]]:
+    """The statement, and where each call stands in its rows. The cell's label follows them."""
+    columns = sql.named(call for term in terms for _, call in term.parts)
+    relation, keys = cells.split(rows.relation)
+    relation, label = cells.label(Aggregate(relation, keys, sql.outputs(columns)))
+    return Select(relation, (*columns.values(), *label)), {call: i for i, call in enumerate(columns)}
+
+
+def _ladders(
+    rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]
+) -> tuple[Select | None, Select, int]:
+    """A census of owners if they must be counted apart; the sums by rung; and how many sums a row has."""
     relation, label, first, layers = _ranked(rows, cells, families)
     relation, layer, slots = sql.stack(relation, layers)
     relation, (family, rung, *values) = as_columns(relation, [layer, *slots])
-    found = [Ladder() for _ in families]
+    census = None
     if rows.shared is not None:
         owners = Column("owners", INT8)
-        census = Aggregate(relation, (family, rung), ((owners, sql.count_of(first)),))
-        for number, step, count in await fetch(Select(census, (family, rung, owners)), cells.given):
-            if step is not None:
-                found[number].population[int(step)] += count
+        counted = Aggregate(relation, (family, rung), ((owners, sql.count_of(first)),))
+        census = Select(counted, (family, rung, owners))
         # A shared row counts once, at the largest weight among its holders. So without one holder it loses
         # at most that holder's weight, and the holder's norm counts it in full.
         least = [(Column("least", c.type), sql.extreme_of("min", c)) for c in (rung, *values)]
         relation = Aggregate(relation, unique([family, rows.shared], label), tuple(least))
         (rung, *values), first = (column for column, _ in least), predicate("is null", family)
-
     calls = [(Column("sum", call.type), call) for call in (sql.count_of(first), *map(sql.sum_of, values))]
     relation = Aggregate(relation, (family, rung, *label), tuple(calls))
-    select = Select(relation, (family, rung, *(column for column, _ in calls), *label))
-    for number, step, count, *rest in await fetch(select, cells.given):
-        if step is not None:  # else the norm is 0
-            sums = [_exact(value) for value in rest[: len(families[number])]]
-            found[number].population[int(step)] += count
-            found[number].sums[int(step)].append((cells.index(rest[len(values) :]), sums))
-    return found
+    return census, Select(relation, (family, rung, *(column for column, _ in calls), *label)), len(values)
 
 
 def _ranked(
@@ -143,7 +208,7 @@ def _ranked(
         for both in zip(families, values, strict=True)
     ]
     first: Expr = TRUE
-    if shared or not (isinstance(cells, Groups) and rows.one_group_each):
+    if shared or not (isinstance(cells, Groups) and (not cells.keys or rows.one_group_each)):
         calls = [AggregateCall("row_number", (), INT8), *map(sql.sum_of, norms)]
         windows = tuple((Column(call.name, call.type), WindowCall(call, owner)) for call in calls)
         relation, (position, *norms) = Window(relation, windows), (column for column, _ in windows)
@@ -152,9 +217,8 @@ def _ranked(
 
 
 def _rung(norm: Expr) -> Expr:
-    return when(
-        predicate(">", norm, constant(0, norm.type)), sql.log_bin(norm, ladder.RUNGS_PER_NAT, ladder.NUDGE)
-    )
+    """NULL if the norm is 0."""
+    return sql.log_bin(sql.apply("nullif", norm, constant(0, norm.type)), ladder.RUNGS_PER_NAT, ladder.NUDGE)
 
 
 def _exact(value: int | Decimal | None) -> Exact:

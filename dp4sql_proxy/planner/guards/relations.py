@@ -39,6 +39,7 @@ from dp4sql_proxy.planner.guards.values import (
 C = TypeVar("C", AggregateCall, WindowCall)
 
 _MOST_ROWS = 2**63
+_MOST_COUNTED = 2**56  # two years' work, at a billion rows a second
 
 
 def guard_relation(relation: Relation) -> Relation:
@@ -115,7 +116,7 @@ class _Guarding:
     def result(self, column: Column, function: AggregateCall) -> Value:
         match function.name, function.args:
             case "count" | "row_number" | "rank" | "dense_rank", _:
-                return replace(any_value(column), low=0)
+                return replace(any_value(column), low=0, high=_MOST_COUNTED)
             case "min" | "max" | "first_value" | "last_value", [x]:
                 return hull(column, [guarded(x, self.known)])
             case "sum", [x] if column.type.name == "numeric":
