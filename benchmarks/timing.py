@@ -19,7 +19,8 @@ from tests.support import proxy
 
 # `+ 0` keeps a condition from an index, and from the statistics.
 PROBES = {
-    "join": "SELECT count(*) FROM customer JOIN orders ON o_custkey + 0 = c_custkey WHERE c_custkey + 0 = {key}",
+    "join": """SELECT count(*) FROM customer JOIN orders ON o_custkey = c_custkey
+        WHERE c_custkey + 0 = {key} AND o_totalprice + 0 > 0""",
     "join, on a private value": """SELECT sum(o_totalprice) FROM customer JOIN orders ON o_custkey = c_custkey
         WHERE c_name = 'Customer#{key:09}' AND c_acctbal > -1000 AND o_comment LIKE '%e%'""",
     "two joins": """SELECT count(*) FROM customer JOIN orders ON o_custkey = c_custkey
@@ -27,7 +28,8 @@ PROBES = {
     "join to a public table": """SELECT count(*) FROM orders JOIN part ON p_partkey + 0 = o_custkey + 0
         AND p_name LIKE '%e%e%' WHERE o_custkey = {key}""",
     "join that looks empty": """SELECT count(*) FROM orders JOIN part ON p_partkey + 0 = o_orderkey % 1000
-        WHERE o_custkey = {key} AND p_size + 0 = p_size AND p_size + 1 = p_size + 1 AND p_size + 2 = p_size + 2""",
+        WHERE o_custkey = {key} AND p_size + 0 = p_size AND p_size + 1 = p_size + 1
+        AND p_size + 2 = p_size + 2""",
     "left join to a total": """SELECT sum(n) FROM customer LEFT JOIN (SELECT o_custkey, count(*) n FROM orders
         GROUP BY 1) o ON o_custkey = c_custkey WHERE c_custkey + 0 = {key}""",
     "IN": """SELECT count(*) FROM orders WHERE o_comment LIKE '%e%'

@@ -41,7 +41,7 @@ def eight(rig):
     for scale in (0.1, 1):
         lines = []
         for name, sql in EIGHT.items():
-            peers = {peer: lambda ask=rig.peer(peer, scale), sql=sql: ask(sql)[0] for peer in PEERS}
+            peers = {peer: partial(_clock, rig.peer(peer, scale), sql) for peer in PEERS}
             times = interleaved({**_both(rig, scale, sql), **peers})
             lines.append({"query": f"{name} at {scale}", **_ratios(times)})
             lines[-1]["peer ÷ ours"] = min(times[peer] for peer in PEERS) / times["ours"]
@@ -200,6 +200,10 @@ def plot(results, file):
         axis.axhline(1, color="black", linewidth=0.6)
     axes[0].legend()
     figure.savefig(file, dpi=90)
+
+
+def _clock(peer, sql):
+    return peer(sql)[0]
 
 
 def _both(rig, scale, sql):

@@ -6,10 +6,11 @@ from dp4sql_proxy.algebra.build import as_columns, conjuncts, not_null, where
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Join, Relation, Scan, Select
 from dp4sql_proxy.algebra.liveness import needed_below
 from dp4sql_proxy.algebra.walk import inputs, nodes
-from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.inference.actions import UNBOUNDED
 from dp4sql_proxy.inference.facts import Columns, facts, fan_out, join_equalities
 from dp4sql_proxy.inference.rules import is_public, ownership
+from dp4sql_proxy.planner.ties import reads_private_table
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT8
 
@@ -51,9 +52,21 @@ def check_fan_out(factor: int) -> None:
         )
 
 
+def refuse_unpaid_work(relation: Relation, needed: Columns, policy: Policy) -> None:
+    """A public result is free, and so can be timed again and again. No private row may multiply under it."""
+    if _fan_out(relation, needed, policy) != (1, ()):
+        raise Unsupported(
+            "a join multiplies private rows in a part of the query whose result does not depend on them",
+            "Remove the join or subquery whose columns are not used.",
+        )
+
+
 def _fan_out(relation: Relation, needed: Columns, policy: Policy) -> tuple[int, tuple[Select, ...]]:
     below = needed_below(relation, needed)
     private = [source for source in inputs(relation) if not is_public(source, below, policy)]
+    for source in inputs(relation):
+        if source not in private and reads_private_table(source, policy):
+            refuse_unpaid_work(source, below, policy)
     found = [_fan_out(source, below, policy) for source in private]
     factor = max((factor for factor, _ in found), default=1)
     probes = tuple(probe for _, own in found for probe in own)

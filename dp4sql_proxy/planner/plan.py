@@ -22,6 +22,7 @@ from dp4sql_proxy.algebra.walk import (
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
+from dp4sql_proxy.planner.fan_out import refuse_unpaid_work
 from dp4sql_proxy.planner.hardening import POSTGRES, Dialect, soften
 from dp4sql_proxy.planner.pushdown import push_down
 from dp4sql_proxy.planner.rehearsal import rehearsal
@@ -74,6 +75,7 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
     select = replace(select, relation=split(select, steps, policy, dialect))
     if _MARGIN in query.resolved.sql:
         select = _with_margins(select, steps.margins)
+    refuse_unpaid_work(select.relation, selected(select), policy)
     released = steps.needed_by(select.relation)
     if not released and _reads_table(select.relation) and dialect.can_run(select):
         return Plan(streamed=select, public_part=select)

@@ -6,7 +6,6 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self
 
 import asyncpg
@@ -14,6 +13,7 @@ from asyncpg.pool import PoolConnectionProxy
 
 from dp4sql_proxy.algebra.build import as_columns
 from dp4sql_proxy.algebra.ir import Cast, Column, Join, Scan, Select
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.printing import Printed, Printer
 from dp4sql_proxy.algebra.query import Query
 from dp4sql_proxy.algebra.walk import nodes
@@ -282,7 +282,7 @@ class _Statement:
     loops: dict[tuple[int, ...], bool]  # whether its plan rescans, by the rough size of its parameters
 
 
-@lru_cache(maxsize=_REMEMBERED_STATEMENTS)
+@memoised(_REMEMBERED_STATEMENTS)
 def _statement(select: Select, catalog: Catalog) -> _Statement:
     plain = [
         c if c.type.is_number or c.type.is_text or c.type == BOOL else Cast(c, TEXT) for c in select.columns

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 from typing import TypeVar, cast
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, as_columns, constant, predicate
@@ -19,6 +18,7 @@ from dp4sql_proxy.algebra.ir import (
     Window,
     WindowCall,
 )
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.walk import call_operands, reads
 from dp4sql_proxy.mechanisms import ladder
 from dp4sql_proxy.mechanisms.noise import Exact
@@ -149,7 +149,7 @@ def _built(build: Callable[[Rows, Cells, A], T], rows: Rows, cells: Cells, terms
     return cast(T, _remembered(build, rows, cells, terms)) if small else build(rows, cells, terms)
 
 
-@lru_cache(maxsize=256)
+@memoised(256)
 def _remembered(build: Callable[..., object], *args: object) -> object:
     return build(*args)
 

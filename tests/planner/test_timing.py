@@ -1,0 +1,116 @@
+"""The timing defence, judged by the work that PostgreSQL reports and never by the clock."""
+
+import json
+
+import pytest
+
+from dp4sql_proxy.engines.postgres import engine
+from dp4sql_proxy.engines.postgres.plans import rescans
+from dp4sql_proxy.errors import LimitExceeded, Unsupported
+from dp4sql_proxy.planner import hardening
+from tests.support.harness import Harness
+from tests.support.postgres import create_database
+
+DATA = """
+CREATE TABLE users (id int PRIMARY KEY, age int);
+CREATE TABLE orders (id int PRIMARY KEY, user_id int NOT NULL REFERENCES users, amount int);
+CREATE TABLE days (n int, kind int);
+INSERT INTO users SELECT i, 40 FROM generate_series(1, 500) i;
+INSERT INTO orders SELECT i, 1 + i % 500, i % 7 FROM generate_series(1, 5000) i;
+INSERT INTO days SELECT i, i % 50 FROM generate_series(1, 30000) i;
+ANALYZE;
+"""
+POLICY = """
+version: 1
+tables:
+  users: {columns: [id, age]}
+  orders: {columns: [id, user_id, amount], max_frequency: {user_id: 10}}
+  days: {columns: [n, kind]}
+public: [days]
+protect:
+  users: {entity: users, budget: {epsilon: 1000}, labels: {users: DEL, orders: DEL}}
+"""
+SEVEN = "u.id + 0 = 7 AND u.age = {age}"
+PROBES = {
+    "join": f"SELECT count(*) FROM users u JOIN orders o ON o.user_id = u.id WHERE {SEVEN} AND o.amount > 0",
+    "public join": f"SELECT count(*) FROM users u JOIN days d ON d.n = u.id WHERE {SEVEN}",
+    "left join": f"SELECT count(o.id) FROM users u LEFT JOIN orders o ON o.user_id = u.id WHERE {SEVEN}",
+    "semi join": f"SELECT count(*) FROM orders WHERE user_id IN (SELECT id FROM users u WHERE {SEVEN})",
+    "anti join": f"""SELECT count(*) FROM users u WHERE {SEVEN}
+        AND NOT EXISTS (SELECT FROM orders o WHERE o.user_id = u.id AND o.amount > 99)""",
+}
+
+
+@pytest.fixture(scope="module")
+def harness():
+    with Harness(create_database(DATA), POLICY) as harness:
+        yield harness
+
+
+@pytest.fixture
+def rows_scanned(harness, monkeypatch):
+    """Asks a query, and gives the number of rows that its tallies read from tables."""
+    fetch, plans = engine.PostgresSnapshot._fetch, []
+
+    async def analysed(self, statement, arrays):
+        rows = await fetch(self, statement, arrays)
+        if any(statement.loops.values()):
+            await self.connection.execute("SET LOCAL enable_nestloop = off")
+        explain = f"EXPLAIN (ANALYZE, FORMAT JSON) {statement.printed.sql}"
+        plans.append(json.loads(await self.connection.fetchval(explain, *arrays))[0]["Plan"])
+        return rows
+
+    def scanned(plan):
+        own = (plan["Actual Rows"] + plan.get("Rows Removed by Filter", 0)) * plan["Actual Loops"]
+        return own * ("Relation Name" in plan) + sum(map(scanned, plan.get("Plans", [])))
+
+    def ask(sql):
+        harness.ask(sql)  # the first time, premises may be checked too
+        plans.clear()
+        harness.ask(sql)
+        return sum(map(scanned, plans))
+
+    monkeypatch.setattr(engine.PostgresSnapshot, "_fetch", analysed)
+    return ask
+
+
+@pytest.mark.parametrize("probe", PROBES.values(), ids=PROBES)
+def test_a_match_costs_no_more_than_the_entitys_own_rows(rows_scanned, probe):
+    assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
+
+
+def test_without_ballast_a_miss_skips_a_whole_table(rows_scanned, monkeypatch):
+    monkeypatch.setattr(hardening, "with_ballast", lambda select, policy: select)
+    probe = PROBES["public join"] + " AND d.kind >= 0"
+    assert rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41)) > 29000
+
+
+def test_a_loop_that_could_have_hashed_is_spotted(harness):
+    def plan(sql):
+        with harness.database.connect(options="-c enable_hashjoin=off -c enable_mergejoin=off") as connection:
+            return connection.execute(f"EXPLAIN (FORMAT JSON) {sql}").fetchone()[0][0]["Plan"]
+
+    assert rescans(plan("SELECT * FROM orders o JOIN days d ON d.n = o.amount"))
+    assert not rescans(plan("SELECT * FROM orders o JOIN users u ON u.id = o.user_id AND u.age = o.amount"))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT count(*) FROM users, days",
+        "SELECT count(*) FROM users, generate_series(1, 300) a, generate_series(1, 300) b",
+        "SELECT count(*) FROM orders o0"
+        + "".join(f" JOIN orders o{i} ON o{i}.user_id = o0.user_id" for i in range(1, 6)),
+    ],
+)
+def test_a_huge_fan_out_is_refused_before_the_charge(harness, sql):
+    before = harness.run(harness.ledger.balances("ann"))
+    with pytest.raises(LimitExceeded, match="one private row"):
+        harness.ask(sql)
+    assert harness.run(harness.ledger.balances("ann")) == before
+
+
+def test_private_rows_may_not_multiply_under_a_free_result(harness):
+    slow = "SELECT count(*) n FROM users, generate_series(1, 3000) a WHERE id = 7 AND age + a > 0"
+    with pytest.raises(Unsupported, match="multiplies private rows"):
+        harness.ask(f"SELECT count(*) FROM days d LEFT JOIN ({slow}) x ON x.n > d.n")
