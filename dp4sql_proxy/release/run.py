@@ -8,9 +8,10 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from dp4sql_proxy.algebra.ir import Select
+from dp4sql_proxy.algebra.ir import Scan, Select
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import given_names
+from dp4sql_proxy.algebra.walk import given_names, nodes
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.planner.fan_out import check_fan_out
 from dp4sql_proxy.planner.groups import MAX_GROUPS
@@ -21,6 +22,8 @@ from dp4sql_proxy.release.answer import TextRow
 from dp4sql_proxy.release.notice import remarks
 from dp4sql_proxy.release.pacing import paced
 from dp4sql_proxy.release.ports import Accounts, GivenRows, Snapshot
+
+_MOST_REMEMBERED_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +62,7 @@ class Run:
         groups = [(_groups_of(step), step.measurement.groups) for step in steps if step.measurement.groups]
         for name, part in [*groups, *(probe for step in steps for probe in _probes_of(step)), *lookups]:
             if name not in self.given and all(given in self.given for given in given_names(part.relation)):
-                self.given[name] = await self._public_rows(part, snapshot)
+                self.given[name] = await self._remembered_rows(part, snapshot)
         for step in steps:
             check_fan_out(self._fan_out(step))
 
@@ -84,6 +87,17 @@ class Run:
         payload = json.dumps([release.keys, release.calls, release.remarks])
         await self._accounts.remember(self._key(step), payload)
         self._take(step, release)
+
+    async def _remembered_rows(self, select: Select, snapshot: Snapshot) -> Sequence[TextRow]:
+        """A few public rows are kept for as long as they provably stay the same."""
+        last = _last_rows(select, self._settings.time_zone)
+        version = snapshot.version if last.reads_table else "always"
+        if last.version is not None and last.version == version:
+            return last.rows
+        rows = await self._public_rows(select, snapshot)
+        if len(rows) <= _MOST_REMEMBERED_ROWS and not given_names(select.relation):
+            last.version, last.rows = version, rows
+        return rows
 
     async def _public_rows(self, select: Select, snapshot: Snapshot) -> Sequence[TextRow]:
         rows: list[TextRow] = []
@@ -117,6 +131,18 @@ class Run:
         # The ledger may have adopted another policy since this query was planned.
         how = [self._policy.fingerprint, step.estimator.route, costs]
         return hashlib.sha256(json.dumps([what, how]).encode()).hexdigest()
+
+
+@dataclass(slots=True)
+class _LastRows:
+    reads_table: bool
+    version: str | None = None
+    rows: Sequence[TextRow] = ()
+
+
+@memoised(256)
+def _last_rows(select: Select, time_zone: str) -> _LastRows:
+    return _LastRows(any(isinstance(node, Scan) for node in nodes(select.relation)))
 
 
 def _groups_of(step: Step) -> str:
