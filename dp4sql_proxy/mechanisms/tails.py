@@ -95,11 +95,13 @@ class Tail:
 
     def excess(self, caps: Floats) -> Floats:
         """Models × caps: the total norm above each cap."""
-        return self.counts @ self._over(caps)
+        held = self.counts.any(axis=0)
+        # Not `@`, which may wake a pool of threads for so small a product.
+        return np.asarray(np.einsum("mb,bc->mc", self.counts[:, held], _over(self.norms[held], caps)))
 
     def above(self, cap: float) -> tuple[float, float, float]:
         """The entities above the cap, a likely bound on their excess, and the typical lump in it."""
-        over = self._over(np.array([cap]))[:, 0]
+        over = _over(self.norms, np.array([cap]))[:, 0]
         excess, variance = self.counts @ over, self.doubts @ over**2
         bounds = excess + 1.5 * np.sqrt(variance)
         order = np.argsort(bounds)
@@ -108,11 +110,12 @@ class Tail:
         entities = self.belief @ self.counts @ (self.norms > cap).mean(axis=1)
         return float(entities), float(bounds[model]), float(lump)
 
-    def _over(self, caps: Floats) -> Floats:
-        """Bins × caps: the excess of one entity in that bin."""
-        norms = self.norms[:, :, None]
-        over: Floats = ((norms > caps) * (norms - _KEPT * caps)).mean(axis=1)
-        return over
+
+def _over(norms: Floats, caps: Floats) -> Floats:
+    """Bins × caps: the excess of one entity in that bin."""
+    points = norms.T[:, :, None]
+    over: Floats = ((points > caps) * (points - _KEPT * caps)).mean(axis=0)
+    return over
 
 
 def _solid_top(scales: Floats, runs: Sequence[Run]) -> int:
