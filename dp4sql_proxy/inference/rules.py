@@ -153,10 +153,14 @@ def union(relation: Union, branches: list[Effect], context: Context) -> Effect:
 def limit(relation: Limit, source: Effect) -> Effect:
     """In a total order, a row that comes, goes or moves pushes at most one row out of the cut and one in.
 
-    The planner makes the order total, by breaking ties on the live columns. So any change may move a row.
+    The planner makes the order total, by breaking ties on the columns that are read above. So a row that is
+    replaced in no sort key keeps its place.
     """
     if not source.action:
         return replace(source, covered=frozenset())
+    sorted_by = reads(*(key.expr for key in relation.order))
+    if all(change.kind is Kind.REP and not change.alters(sorted_by) for change in source.action):
+        return Effect(source.action, gone=source.gone)
     most = UNBOUNDED if relation.count is None else relation.count
     rows = min(most, source.action.rows(*Kind))
     return Effect(Action.of([Change(Kind.DEL, rows), Change(Kind.ADD, rows)]), gone=source.gone)
