@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+import re
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 
@@ -149,7 +150,9 @@ def variants(name):
             yield call(name, column("timestamptz"), Constant(layout, TEXT))
 
 
-def agree(expr, expected, got):
+def agree(expr, expected, got, engine):
+    if engine == "Trino" and got is None and re.search(r"^\d{5}-| BC$", expected or ""):
+        return True  # outside the years 1 to 9999
     if None in (expected, got):
         # A numeric that comes from a float has twenty digits before its point.
         return expected == got or (
@@ -167,10 +170,12 @@ def test_an_accepted_expression_has_postgresqls_value_and_never_raises(sides, na
     exprs = [expr for expr in dict.fromkeys(variants(name)) if postgres.accepts(expr) and other.accepts(expr)]
     if not exprs:
         pytest.skip("the engine refuses it")
-    faults = []
+    faults, engine = [], other.engine.vocabulary.engine
     for expr, expected, got in zip(exprs, *(side.columns(ORDINARY, exprs) for side in sides), strict=True):
         wrong = [
-            (i, a, b) for i, (a, b) in enumerate(zip(expected, got, strict=True)) if not agree(expr, a, b)
+            (i, a, b)
+            for i, (a, b) in enumerate(zip(expected, got, strict=True))
+            if not agree(expr, a, b, engine)
         ]
         if wrong:
             inputs = postgres.columns(
