@@ -22,6 +22,8 @@ trino:
   - "public_facts: a recursive walk of a public tree"
   - "public_facts: unnesting a public array"
   - "subqueries: IN with a public subquery"
+  - "entities: a monthly retention triangle"
+  - "entities: session length from its first and last event"
   # The memory connector has no NOT NULL, and these rest on it.
   - "corners: a subquery in an outer join's condition"
   - "corners: EXCEPT ALL keeps the surplus"
