@@ -13,7 +13,6 @@ from dp4sql_proxy.algebra.build import (
     TRUE,
     all_of,
     any_of,
-    as_columns,
     conjuncts,
     constant,
     not_,
@@ -38,7 +37,15 @@ from dp4sql_proxy.algebra.ir import (
     Values,
 )
 from dp4sql_proxy.algebra.liveness import needed_below
-from dp4sql_proxy.algebra.walk import columns_of, map_call, map_inputs, map_order, reads, selected, substitute
+from dp4sql_proxy.algebra.walk import (
+    columns_of,
+    map_call,
+    map_inputs,
+    map_operands,
+    map_order,
+    reads,
+    selected,
+)
 from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.policy.model import Policy
@@ -118,19 +125,27 @@ def _a_column(side: Relation, condition: Expr) -> Sequence[Column]:
 
 def _with_dummy(side: Relation, condition: Expr, needed: Columns) -> tuple[Relation, Expr, Column]:
     own = frozenset(columns_of(side))
-    equated = (
-        arg
-        for part in conjuncts(condition)
-        if isinstance(part, Call) and part.name == "="
-        for arg in part.args
+    # A sample may lie outside the bounds that the guards rely on. So it goes in a column that only `=` reads,
+    # and all else sees NULL.
+    keys: dict[Expr, Column] = {}
+
+    def key(expr: Expr) -> Expr:
+        is_own = reads(expr) and reads(expr) <= own
+        return keys.setdefault(expr, Column("key", expr.type)) if is_own else expr
+
+    condition = all_of(
+        [
+            map_operands(part, key) if isinstance(part, Call) and part.name == "=" else part
+            for part in conjuncts(condition)
+        ]
     )
-    keys = [expr for expr in equated if reads(expr) and reads(expr) <= own]
     # Over a bare table the union keeps its indexes, so a filter on the table goes above.
     test: Expr = TRUE
     match side:
         case Filter(Scan() as table, test):
             side = table
-    side, (real, *stored) = as_columns(side, [TRUE, *keys])
+    real, stored = Column("real", BOOL), list(keys.values())
+    side = Extend(side, ((real, TRUE), *zip(stored, keys, strict=True)))
     columns = tuple(
         dict.fromkeys([real, *stored, *(c for c in columns_of(side) if c in needed | reads(test))])
     )
@@ -141,7 +156,7 @@ def _with_dummy(side: Relation, condition: Expr, needed: Columns) -> tuple[Relat
     union: Relation = Union(columns, ((side, columns), (dummy, dummy.columns)))
     if test != TRUE:
         union = Filter(union, any_of([test, not_(real)]))
-    return union, substitute(condition, dict(zip(keys, stored, strict=True))), real
+    return union, condition, real
 
 
 def _sample(type: SqlType) -> Constant:

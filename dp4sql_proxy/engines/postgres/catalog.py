@@ -46,6 +46,8 @@ class Catalog:
     # For each stored column that is not what `schema` says it is, the SQL that makes it so.
     conversions: Mapping[TableName, Mapping[str, str]]
     lockable: tuple[TableName, ...]
+    # Views with no security barrier. A query's condition could run, and raise, on rows that they leave out.
+    porous: frozenset[TableName]
     sources: tuple[int, ...]  # the OIDs of the tables, and of all that they read
     steady: bool  # equal snapshots hold equal rows
 
@@ -56,7 +58,7 @@ class Catalog:
             f"{conversions[name]} AS {quote_name(name)}" if name in conversions else quote_name(name)
             for name in columns
         )
-        return f"(SELECT {', '.join(outputs)} FROM {table.sql})"
+        return f"(SELECT {', '.join(outputs)} FROM {table.sql}{' OFFSET 0' if table in self.porous else ''})"
 
 
 def read_catalog(document: str) -> Catalog:
@@ -64,7 +66,14 @@ def read_catalog(document: str) -> Catalog:
     found = {TableName(table["schema"], table["name"]): table for table in json.loads(document)}
     columns = {name: {c["name"]: _column(c) for c in table["columns"]} for name, table in found.items()}
     schema = {
-        name: Table(name, columns[name], _keys(table), _foreign_keys(name, found), table["comment"])
+        name: Table(
+            name,
+            columns[name],
+            _keys(table),
+            _foreign_keys(name, found),
+            table["comment"],
+            descendants=frozenset(TableName(*child) for child in table["descendants"]),
+        )
         for name, table in found.items()
     }
     # Comparing columns of two collations, neither the default, raises on the first row that gets that far.
@@ -74,6 +83,7 @@ def read_catalog(document: str) -> Catalog:
         schema,
         {name: dict(_conversions(table, kept)) for name, table in found.items()},
         lockable=tuple(name for name, table in found.items() if table["lockable"]),
+        porous=frozenset(name for name, table in found.items() if table["porous"]),
         sources=tuple({oid for table in found.values() for oid in table["sources"]}),
         steady=all(table["steady"] for table in found.values()),
     )
@@ -81,7 +91,14 @@ def read_catalog(document: str) -> Catalog:
 
 def _column(column: _Json) -> TableColumn:
     type = _type(column)
-    return TableColumn(column["name"], type or TEXT, column["nullable"], type is None, column["comment"])
+    return TableColumn(
+        column["name"],
+        type or TEXT,
+        column["nullable"],
+        type is None,
+        column["comment"],
+        computed_from=frozenset(column["computed_from"]),
+    )
 
 
 def _type(column: _Json) -> SqlType | None:

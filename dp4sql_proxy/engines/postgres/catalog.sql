@@ -65,7 +65,12 @@ columns AS (
         'collation', CASE WHEN co.collname <> 'default' THEN co.oid END,
         'deterministic', co.collisdeterministic IS NOT false,
         'nullable', nullable.root IS NOT NULL,
-        'comment', d.description
+        'comment', d.description,
+        'computed_from', ARRAY(
+            SELECT input.attname
+            FROM pg_attrdef, regexp_matches(adbin::text, ':varattno (\d+)', 'g') used, pg_attribute input
+            WHERE (adrelid, adnum) = (typed.root, number)
+              AND (input.attrelid, input.attnum) = (adrelid, used[1]::int2))
     ) ORDER BY number) AS list
     FROM typed
     JOIN pg_type t ON t.oid = type AND t.typtype <> 'd'
@@ -83,6 +88,13 @@ SELECT coalesce(json_agg(json_build_object(
     'steady', tables.oid NOT IN (SELECT root FROM unsteady),
     'lockable', relkind IN ('r', 'p', 'v') AND has_table_privilege(tables.oid, 'SELECT'),
     'inherited', relkind <> 'p' AND tables.oid IN (SELECT inhparent FROM pg_inherits),
+    'descendants', ARRAY(
+        SELECT json_build_array(n.nspname, c.relname)
+        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.oid = ANY (members.list) AND c.oid <> tables.oid AND NOT c.relispartition),
+    'porous', relkind = 'v' AND NOT EXISTS (
+        SELECT FROM pg_class c, pg_options_to_table(c.reloptions)
+        WHERE c.oid = tables.oid AND CASE WHEN option_name = 'security_barrier' THEN option_value::bool END),
     'sources', read.list,
     'columns', coalesce(columns.list, '[]'),
     'keys', ARRAY(

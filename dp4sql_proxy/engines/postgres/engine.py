@@ -25,7 +25,8 @@ from dp4sql_proxy.engines.postgres.public import public_sql
 from dp4sql_proxy.engines.postgres.streaming import copy_rows
 from dp4sql_proxy.engines.tokens import replace_parameters
 from dp4sql_proxy.errors import SetupError
-from dp4sql_proxy.planner.hardening import POSTGRES
+from dp4sql_proxy.planner.encodings import postgres_dialect
+from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.policy.types import BOOL, TEXT, quote_name, quote_text
@@ -99,12 +100,13 @@ class _Verified:
 
 
 class PostgresEngine:
-    dialect = POSTGRES
-
-    def __init__(self, pool: "asyncpg.Pool", collation: Collation, default_memory: bool) -> None:
+    def __init__(
+        self, pool: "asyncpg.Pool", collation: Collation, dialect: Dialect, default_memory: bool
+    ) -> None:
         self._pool = pool
         self._memory = _MORE_MEMORY if default_memory else ""
         self.collation = collation
+        self.dialect = dialect
         self._verified: _Verified | None = None
 
     @classmethod
@@ -130,15 +132,10 @@ class PostgresEngine:
             raise SetupError(
                 f"The backing database is PostgreSQL {version}; dp4sql needs {_OLDEST_VERSION} or later."
             )
-        if encoding != "UTF8":
-            log.warning(
-                "The backing database is in %s. Only in UTF8 can no text make a query fail.", encoding
-            )
         provider = {"i": "icu", "b": "builtin"}.get(database.get("datlocprovider"), "libc")
         locale = database.get("datlocale") or database.get("daticulocale")
-        return cls(
-            pool, Collation(database["datcollate"], database["datctype"], provider, locale), default_memory
-        )
+        collation = Collation(database["datcollate"], database["datctype"], provider, locale)
+        return cls(pool, collation, postgres_dialect(encoding), default_memory)
 
     async def introspect(self) -> Schema:
         try:
