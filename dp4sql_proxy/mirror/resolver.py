@@ -14,7 +14,7 @@ import asyncpg
 from dp4sql_proxy.algebra.query import Resolved
 from dp4sql_proxy.engines.base import SqlError
 from dp4sql_proxy.engines.tokens import replace_parameters, tokens
-from dp4sql_proxy.errors import ReadOnly, Unsupported
+from dp4sql_proxy.errors import LimitExceeded, ReadOnly, Unsupported
 from dp4sql_proxy.mirror.tree import TreeReader
 from dp4sql_proxy.policy.types import quote_name, quote_text
 
@@ -47,6 +47,7 @@ PRINT_SETTINGS = {
 _DEFAULT_SEARCH_PATH = '"$user", public'
 
 _MOST_ARGUMENTS = 100  # of a function
+MAX_JOINS = 500  # PostgreSQL's time to analyse and print them grows faster than their square
 _CACHE_CHARACTERS = 8_000_000
 _ENTRY_OVERHEAD = 1000
 
@@ -83,6 +84,7 @@ class Resolver:
             return cached
 
         standard = settings.get("standard_conforming_strings", "on") == "on"
+        _limit_joins(sql, standard)
         types = tuple(map(self._type_name, parameter_type_oids))
         body, tree = await self._store(_with_stand_ins(sql, types, standard), types, settings)
         words = _only_select(body, tree)
@@ -133,6 +135,15 @@ class Resolver:
 
 def _size(key: _Key, resolved: Resolved) -> int:
     return _ENTRY_OVERHEAD + len(key[0]) + len(resolved.sql) + sum(len(value) for _, value in key[2])
+
+
+def _limit_joins(sql: str, standard_strings: bool) -> None:
+    lowered = sql.lower()
+    if (
+        lowered.count("join") > MAX_JOINS
+        and list(tokens(lowered, standard_strings)).count("join") > MAX_JOINS
+    ):
+        raise LimitExceeded(f"the statement has more than {MAX_JOINS} joins", "Split it into simpler ones.")
 
 
 def _only_select(body: str, tree: str) -> list[str]:

@@ -210,5 +210,7 @@ def test_compositions_never_raise(sides):
             other.select(EXTREME, [expr])
             accepted.append(expr)
     assert len(accepted) > 200
-    for start in range(0, len(accepted), 10):
-        assert len(other.columns(EXTREME, accepted[start : start + 10])[0]) == ROWS
+    # Trino cannot compile ten of them as one statement.
+    batch = 1 if other.engine.vocabulary.engine == "Trino" else 10
+    for start in range(0, len(accepted), batch):
+        assert len(other.columns(EXTREME, accepted[start : start + batch])[0]) == ROWS

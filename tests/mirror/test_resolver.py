@@ -104,6 +104,12 @@ def test_the_transactions_clock_is_noted_and_pure(mirrored, clock):
     assert (resolved.reads_clock, resolved.impure) == (True, frozenset())
 
 
+def test_too_many_joins_are_refused_but_the_word_in_a_string_is_not_one(mirrored):
+    with pytest.raises(Refusal, match="more than 500 joins"):
+        mirrored.resolve("SELECT FROM users" + "".join(f" CROSS JOIN users u{n}" for n in range(501)))
+    assert mirrored.resolve(f"SELECT '{'join ' * 501}' FROM users").tables
+
+
 def test_grouping_by_a_primary_key_is_noted(mirrored):
     assert mirrored.resolve("SELECT age FROM users GROUP BY id").groups_by_key
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
-from functools import lru_cache
+from functools import partial
 
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
@@ -26,6 +26,7 @@ from dp4sql_proxy.algebra.ir import (
     WindowCall,
 )
 from dp4sql_proxy.algebra.liveness import prune
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.signatures import kind
 from dp4sql_proxy.algebra.walk import columns_of, expressions, nodes, reads, selected
@@ -54,15 +55,15 @@ class Source:
 
 def vetting(vocabulary: Vocabulary) -> Callable[[Select], Select]:
     """A dialect's `harden`. The guards are in the translation, so this only refuses what has none."""
+    return partial(_vet, vocabulary)
 
-    @lru_cache(maxsize=1024)
-    def vet(select: Select) -> Select:
-        harden(select)  # PostgreSQL's allow-list, and its checks of constants, hold here too
-        select = replace(select, relation=prune(select.relation, selected(select)))
-        translate_select(select, vocabulary, {}, {}, UTC, as_text=True)
-        return select
 
-    return vet
+@memoised(1024)
+def _vet(vocabulary: Vocabulary, select: Select) -> Select:
+    harden(select)  # PostgreSQL's allow-list, and its checks of constants, hold here too
+    select = replace(select, relation=prune(select.relation, selected(select)))
+    translate_select(select, vocabulary, {}, {}, UTC, as_text=True)
+    return select
 
 
 def translate_select(

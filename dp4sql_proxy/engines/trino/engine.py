@@ -53,14 +53,19 @@ class TrinoEngine:
         user, self._home = unquote(parts.username), schema or None
         secure = parts.password is not None or parse_qs(parts.query).get("secure") == ["true"]
         self._options = {
-            "host": parts.hostname, "port": parts.port or (443 if secure else 8080), "user": user,
-            "catalog": catalog, "source": "dp4sql", "timezone": "UTC", "session_properties": _SESSION,
+            "host": parts.hostname,
+            "port": parts.port or (443 if secure else 8080),
+            "user": user,
+            "catalog": catalog,
+            "source": "dp4sql",
+            "timezone": "UTC",
+            "session_properties": _SESSION,
             "http_scheme": "https" if secure else "http",
             "auth": auth.BasicAuthentication(user, unquote(parts.password)) if parts.password else None,
         }
-        names = ", ".join(literal(name) for name in sorted(available_timezones()) if "/" in name)
+        names = literal(" ".join(name for name in available_timezones() if "/" in name))
         zones = self._rows(
-            f"SELECT name FROM UNNEST(ARRAY[{names}]) AS t (name)"
+            f"SELECT name FROM UNNEST(split({names}, ' ')) AS t (name)"
             " WHERE TRY(with_timezone(TIMESTAMP '2000-01-01', name)) IS NOT NULL"
         )
         self.vocabulary = Vocabulary("Trino", TYPES, TEMPLATES, frozenset(name for (name,) in zones))
