@@ -25,14 +25,13 @@ a group that loses a row may stay and change:
   in: inference.grouping:_touched
   old: emptied or not calls
   new: "True"
-  sql: SELECT n, count(*) FROM (SELECT g, count(*) n FROM customer GROUP BY 1) d GROUP BY 1
+  sql: SELECT n % 2 = 0, count(*) FROM (SELECT note, count(*) n FROM customer GROUP BY 1) d GROUP BY 1
 a group that gains a row may have been there:
   in: inference.grouping:_touched
   old: Change(Kind.ANY, enter, aggregates) if calls else Change(Kind.ADD, enter)
   new: Change(Kind.ADD, enter)
-  labels: {customer: [g]}
-  seed: 2
-  sql: SELECT g, n, count(*) FROM (SELECT g, count(*) n FROM customer GROUP BY 1) d GROUP BY 1, 2
+  labels: {customer: [note]}
+  sql: SELECT note, n, count(*) FROM (SELECT note, count(*) n FROM customer GROUP BY 1) d GROUP BY 1, 2
 a row that changes in place touches its group:
   in: inference.grouping:_touched
   old: Change(change.kind, change.rows, _recomputed([change], calls))
@@ -49,10 +48,9 @@ a padded anchor names no group:
   old: not a.padded
   new: "True"
   labels: {orders: DEL}
-  seed: 2
   sql: |
-    SELECT n, count(*) FROM (
-      SELECT o.customer_id, count(*) n FROM customer c LEFT JOIN orders o ON o.customer_id = c.id GROUP BY 1
+    SELECT customer_id, count(*) FROM (
+      SELECT DISTINCT o.customer_id FROM customer c LEFT JOIN orders o ON o.customer_id = c.id
     ) d GROUP BY 1
 the NULL group outlasts a guest:
   in: inference.grouping:aggregate

@@ -43,8 +43,7 @@ an owner's norm spans all its groups:
   old: rows.one_group_each
   new: "True"
   route: capped
-  seed: 7
-  sql: SELECT g, count(*) FROM line GROUP BY 1
+  sql: SELECT id, part_id, count(*) FROM line GROUP BY 1, 2
 a norm adds magnitudes:
   in: planner.estimation.tallies:_ranked
   old: term.low >= 0

@@ -56,8 +56,8 @@ an empty action covers no row:
   in: inference.rules:scan
   old: references if action else frozenset()
   new: references
-  labels: {customer: [g], orders: [x]}
-  sql: SELECT c.g, count(*) FROM customer c JOIN orders o ON o.customer_id = c.id GROUP BY 1
+  labels: {customer: [g], card: [x]}
+  sql: SELECT c.g, count(*) FROM customer c JOIN card k ON k.customer_id = c.id GROUP BY 1
 only DEL makes a reference vanish:
   in: inference.rules:scan
   old: '"DEL" in (label.kind, context.protection.label(r.table).kind)'
@@ -110,7 +110,7 @@ a union covers no row whose change it drops:
   sql: |
     SELECT c.g, count(*) FROM customer c JOIN (
       SELECT customer_id FROM orders o LEFT JOIN part p ON p.id = o.x
-      UNION ALL SELECT customer_id FROM orders o LEFT JOIN part p ON p.id = o.x
+      UNION ALL SELECT customer_id FROM orders WHERE x > -9
     ) u ON u.customer_id = c.id GROUP BY 1
 LIMIT lets a row in for each that it loses:
   in: inference.rules:limit
