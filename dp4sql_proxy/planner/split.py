@@ -146,10 +146,13 @@ class _Splitter:
                 return rewritten
         try:
             return self._release(aggregate, empties)
-        except (WouldReveal, Unsupported):
+        except (WouldReveal, Unsupported) as refusal:
             if parts := self._in_parts(aggregate, needed, empties):
                 return parts
             if (rest := inner_first()).input is aggregate.input:
+                raise
+            # What only the engine could not run must not turn into an answer from the large groups alone.
+            if isinstance(refusal, Unsupported) and self.steps.chooses_groups(rest):
                 raise
         return rest if is_public(rest, needed, self.policy) else self._release(rest, empties)
 

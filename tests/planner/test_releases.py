@@ -121,3 +121,9 @@ def test_a_constant_that_only_the_database_can_vet_fails_before_the_charge(helpd
     with pytest.raises(Refusal):
         helpdesk.ask(f"SELECT count(*) FROM tickets WHERE {condition}")
     assert balances(helpdesk) == before
+
+
+def test_an_unsupported_function_is_not_evaded_by_leaving_out_small_groups(helpdesk):
+    inner = "SELECT country, count(*) AS n FROM users GROUP BY 1"
+    with pytest.raises(Refusal, match="to_hex"):
+        steps(helpdesk, f"SELECT count(*) FROM ({inner}) t WHERE to_hex(n) <> 'f'")
