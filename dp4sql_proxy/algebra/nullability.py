@@ -1,6 +1,5 @@
 """Which columns of a relation cannot be NULL."""
 
-
 from dp4sql_proxy.algebra.build import conjuncts
 from dp4sql_proxy.algebra.ir import (
     Aggregate,

@@ -51,6 +51,7 @@ from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import BOOL, SqlType
 
+_FEW_CONSTANTS = 64
 # A hash table leaves out NULL keys, so the dummy row needs a value of each key's type. Most accept "0".
 _SAMPLES = {
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "2000-01-01"),
@@ -71,6 +72,8 @@ def with_ballast(select: Select, policy: Policy) -> Select:
             case Join(kind, left, right), Join() if kind != "full":  # a full join skips nothing
                 # An outer or anti join reads all of its left side, whatever is on the right.
                 may_skip = kind in ("inner", "semi")
+                if isinstance(right, Values) and len(right.rows) <= _FEW_CONSTANTS:  # nothing to skip
+                    return rebuilt
                 return _join(
                     rebuilt,
                     below,
@@ -112,9 +115,14 @@ def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relatio
     sides = [column for side in (left, right) for column in _a_column(side, condition)]
     never = all_of(test for column in sides for test in (predicate("is null", column), not_null(column)))
     if join.kind in ("inner", "semi"):
-        return Join(join.kind, left, right, all_of([condition, when(all_of(real), TRUE, never)]))
+        return Join(join.kind, left, right, all_of([condition, _only_if(all_of(real), never)]))
     kept = all_of([*real, predicate("is null", matched)] if join.kind == "anti" else real)
-    return Filter(Join("left", left, right, condition), when(kept, TRUE, never))
+    return Filter(Join("left", left, right, condition), _only_if(kept, never))
+
+
+def _only_if(test: Expr, never: Expr) -> Expr:
+    """The test, in a form that also reads `never`, and that the database expects nearly every row to pass."""
+    return not_null(when(test, TRUE, when(never, TRUE)))
 
 
 def _a_column(side: Relation, condition: Expr) -> Sequence[Column]:

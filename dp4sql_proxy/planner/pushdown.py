@@ -5,6 +5,7 @@ The result has the same rows. Inference, group sets and ranges all learn more fr
 
 import operator
 from collections.abc import Iterable, Sequence
+from itertools import permutations
 
 from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, any_of, conjuncts, constant, predicate, where
 from dp4sql_proxy.algebra.copying import fresh
@@ -28,8 +29,9 @@ from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.nulls import never_null, rejects_null
 from dp4sql_proxy.algebra.walk import columns_of, map_inputs, reads, substitute
 from dp4sql_proxy.errors import LimitExceeded
-from dp4sql_proxy.inference.facts import facts, name_one_row
+from dp4sql_proxy.inference.facts import facts, fan_out, join_equalities, name_one_row
 from dp4sql_proxy.planner.guards import is_allowed
+from dp4sql_proxy.planner.ties import reads_private_table
 from dp4sql_proxy.policy.model import Policy
 
 MAX_JOINED = 64
@@ -150,6 +152,7 @@ def _inner_joins(join: Join, conditions: Sequence[Expr], policy: Policy) -> Rela
         tables[i] = push_down(table, policy, own)
     if any(isinstance(table, Values) and not table.rows for table in tables):
         return Values(columns_of(join), ())
+    pending = _join_public_lookups(tables, pending, policy)
     joined = tables.pop(0)
     while tables:
         visible = columns_of(joined)
@@ -158,6 +161,23 @@ def _inner_joins(join: Join, conditions: Sequence[Expr], policy: Policy) -> Rela
         tables.remove(table)
         joined = Join("inner", joined, table, _strict(on, (joined, table), policy))
     return where(joined, pending)
+
+
+def _join_public_lookups(tables: list[Relation], pending: list[Expr], policy: Policy) -> list[Expr]:
+    """Puts each public table together with the public ones that it names, and gives the conditions left.
+
+    The timing defence fixes the order of the joins on private rows, so these should meet few, narrow sides.
+    """
+    public = [table for table in tables if not reads_private_table(table, policy)]
+    for child, parent in permutations(public if len(public) < len(tables) else (), 2):
+        on, rest = _within(pending, [*columns_of(child), *columns_of(parent)])
+        if on and _closeness(child, parent, on, policy)[0]:
+            pair = Join("inner", child, parent, _strict(on, (child, parent), policy))
+            if fan_out(facts(parent, policy), join_equalities(pair)) <= 1:
+                tables[tables.index(child)] = pair
+                tables.remove(parent)
+                return _join_public_lookups(tables, rest, policy)
+    return pending
 
 
 def _closeness(

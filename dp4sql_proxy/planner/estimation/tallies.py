@@ -32,6 +32,7 @@ T = TypeVar("T")
 
 # Past this many aggregates, testing each row against every group is slower than sorting.
 _MOST_COLUMNS = 12
+_LONGEST_KEY = 200  # each becomes a constant in the statement
 _MOST_REMEMBERED_GROUPS = 500
 
 
@@ -126,7 +127,9 @@ async def ladders(fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Seq
 
 def _suits_columns(rows: Rows, cells: Groups, calls: int) -> bool:
     spread = bool(cells.keys) and not rows.one_group_each and rows.shared is None and not cells.outside
-    return spread and cells.size * calls <= _MOST_COLUMNS
+    if not spread or cells.size * calls > _MOST_COLUMNS:
+        return False
+    return all(len(text or "") <= _LONGEST_KEY for keys in cells.values for text in keys)
 
 
 async def _in_columns(
