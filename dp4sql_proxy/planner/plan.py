@@ -19,7 +19,7 @@ from dp4sql_proxy.algebra.walk import (
     nodes,
     selected,
 )
-from dp4sql_proxy.errors import LimitExceeded, Unsupported
+from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
 from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.fan_out import refuse_unpaid_work
@@ -33,6 +33,7 @@ from dp4sql_proxy.policy.model import Cost, Policy
 from dp4sql_proxy.policy.types import FLOAT8
 
 _MARGIN = "dp4sql.margin("
+_UTC = ("UTC", "ETC/UTC", "GMT")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,6 +68,7 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
             f"{min(query.resolved.impure)} cannot be used in a query on an exposed table",
             "It depends on the server or the session. Select it in a query of its own, and use the value.",
         )
+    _refuse_zoned_views(query, policy, settings)
     if dialect.runs_as_written and _runs_as_written(query, policy):
         return Plan(streamed=query)
 
@@ -90,6 +92,17 @@ def normalised(query: Query, policy: Policy) -> Select:
     select = lower(query, policy)
     relation = push_down(select.relation, policy)
     return break_ties(replace(select, relation=prune(relation, selected(select))), policy)
+
+
+def _refuse_zoned_views(query: Query, policy: Policy, settings: Settings) -> None:
+    """Reading a public `born_at::date` in one time zone after another would reveal `born_at`."""
+    for name in () if settings.time_zone.upper() in _UTC else sorted(query.resolved.tables):
+        private = any(protection.label(name).kind == "DEL" for protection in policy.protections)
+        if name in policy.tables and policy.tables[name].zoned and not private:
+            raise WouldReveal(
+                f'the view "{name}" depends on the time zone, so it can be read in UTC alone',
+                "SET TIME ZONE 'UTC', or ask the curator to fix the view's zone with AT TIME ZONE.",
+            )
 
 
 def _runs_as_written(query: Query, policy: Policy) -> bool:

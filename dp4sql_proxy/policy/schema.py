@@ -69,6 +69,7 @@ class Table:
     max_frequency: Mapping[frozenset[str], int] = field(default_factory=dict)
     same_owner: tuple[ForeignKey, ...] = ()  # these keys lead to one and the same entity
     descendants: frozenset[TableName] = frozenset()  # they inherit from it, so their rows are its rows too
+    zoned: bool = False  # a view whose values may depend on the session's time zone
 
     @property
     def exposed_columns(self) -> tuple[TableColumn, ...]:

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.errors import SetupError, TimedOut, Unsupported
+from dp4sql_proxy.errors import SetupError, TimedOut, Unsupported, WouldReveal
 from dp4sql_proxy.planner import plan
 from dp4sql_proxy.policy.load import parse_policy
 from dp4sql_proxy.release.releaser import Releaser
@@ -223,3 +223,23 @@ def test_private_rows_cannot_be_public_through_inheritance(harness, public, priv
         with pytest.raises(SetupError, match="shares rows with"):
             load("id, pay", label)
     assert load("id", "{REP: [pay]}").protections
+
+
+def test_a_public_view_does_not_show_a_timestamp_to_one_time_zone_after_another():
+    database = create_database("""
+        CREATE TABLE people (id int PRIMARY KEY, born_at timestamptz);
+        INSERT INTO people VALUES (7, '2000-01-01 22:30+00');
+        CREATE VIEW loose AS SELECT born_at::date AS day FROM people;
+        CREATE VIEW fixed AS SELECT (born_at AT TIME ZONE 'UTC')::date AS day FROM people;
+    """)
+    policy = """
+        version: 1
+        tables: {people: {columns: [id]}, loose: {columns: [day]}, fixed: {columns: [day]}}
+        public: [loose, fixed]
+        protect: {people: {entity: people, budget: {epsilon: 1}, labels: {people: DEL}}}
+    """
+    with Harness(database, policy) as harness:
+        in_utc = harness.ask("SELECT day FROM loose").rows
+        assert harness.ask("SELECT day FROM fixed", time_zone="Asia/Tokyo").rows == in_utc
+        with pytest.raises(WouldReveal, match="time zone"):
+            harness.ask("SELECT day FROM loose", time_zone="Asia/Tokyo")

@@ -45,5 +45,6 @@ def with_declared_keys(policy_text, schema):
     for table in schema.values():
         if entry := policy["tables"].get(str(table.name)):
             entry["foreign_keys"] = {", ".join(key.columns): str(key.parent) for key in table.foreign_keys}
-            entry |= {"primary_key": list(key.columns) for key in table.keys if key.primary}
+            if primary := [key for key in table.keys if key.primary]:
+                entry["primary_key"] = list(primary[0].columns)
     return yaml.safe_dump(policy, sort_keys=False)

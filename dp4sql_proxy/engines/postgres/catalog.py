@@ -73,6 +73,7 @@ def read_catalog(document: str) -> Catalog:
             _foreign_keys(name, found),
             table["comment"],
             descendants=frozenset(TableName(*child) for child in table["descendants"]),
+            zoned=table["zoned"],
         )
         for name, table in found.items()
     }

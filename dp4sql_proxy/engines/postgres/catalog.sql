@@ -38,6 +38,16 @@ unsteady AS (
                 SELECT FROM regexp_matches(r.ev_action::text, ':(?:op)?funcid (\d+)', 'g') called
                 WHERE (SELECT provolatile FROM pg_proc WHERE oid = called[1]::oid) <> 'i')))
 ),
+-- Views that read a timestamptz (type 1184), and may convert it by the session's time zone.
+zoned AS (
+    SELECT root FROM sources JOIN pg_class c ON c.oid = member JOIN pg_rewrite r ON r.ev_class = c.oid
+    WHERE c.relkind = 'v' AND r.ev_action::text ~ ':vartype 1184 ' AND (
+        r.ev_action::text ~ '\{COERCEVIAIO '
+        OR EXISTS (
+            SELECT FROM regexp_matches(r.ev_action::text, ':(?:op)?funcid (\d+)', 'g') called
+            JOIN pg_proc p ON p.oid = called[1]::oid
+            WHERE provolatile <> 'i' AND 1184 = ANY (proargtypes)))
+),
 -- A child may drop NOT NULL, and a foreign table never enforces it.
 nullable AS (
     SELECT DISTINCT root, a.attname
@@ -86,6 +96,7 @@ SELECT coalesce(json_agg(json_build_object(
     'name', relname,
     'comment', obj_description(tables.oid, 'pg_class'),
     'steady', tables.oid NOT IN (SELECT root FROM unsteady),
+    'zoned', tables.oid IN (SELECT root FROM zoned),
     'lockable', relkind IN ('r', 'p', 'v') AND has_table_privilege(tables.oid, 'SELECT'),
     'inherited', relkind <> 'p' AND tables.oid IN (SELECT inhparent FROM pg_inherits),
     'descendants', ARRAY(
