@@ -50,7 +50,7 @@ from dp4sql_proxy.planner import hardening
 from dp4sql_proxy.release import pacing
 
 hardening.with_ballast = lambda select, policy: select
-engine.rescans = lambda plan: False
+engine.remedies = lambda plan: {{}}
 engine._BEGIN = engine._BEGIN.replace("enable_mergejoin = off", "enable_mergejoin = on")
 pacing._SECONDS_PER_ROW = pacing._SECONDS_PER_JOINED_ROW = 0
 main()

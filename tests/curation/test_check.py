@@ -88,16 +88,20 @@ def test_a_table_that_the_role_cannot_read_is_a_fault(check):
     assert "cannot read cities" in check(publishing("cities", "city"), role="check_reader", status=1)
 
 
+def test_a_public_view_of_private_data_is_warned_of(check):
+    warning = "revenue is public, in whole or part, but draws on the private orders.amount"
+    assert warning in check(publishing("revenue", "total"))
+
+
 @pytest.mark.parametrize(
-    ("edits", "copy", "source"),
+    ("edits", "fault"),
     [
-        (publishing("revenue", "total"), "revenue", "orders.amount"),
-        (publishing("old_orders", "id"), "old_orders", "orders.amount"),
-        ({"city: {}": "decade: {}"}, "users.decade", "users.age"),
+        (publishing("old_orders", "id"), "old_orders shares rows with orders by inheritance"),
+        ({"city: {}": "decade: {}"}, "decade is generated from it and stays public"),
     ],
 )
-def test_a_public_copy_of_private_data_is_warned_of(check, edits, copy, source):
-    assert f"{copy} is public, in whole or part, but draws on the private {source}" in check(edits)
+def test_a_public_copy_that_the_catalog_proves_is_refused(check, edits, fault):
+    assert fault in check(edits, status=1)
 
 
 def test_a_view_of_public_columns_is_not(check):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from dp4sql_proxy.engines.postgres import engine
-from dp4sql_proxy.engines.postgres.plans import rescans
+from dp4sql_proxy.engines.postgres.plans import remedies
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner import hardening
 from tests.support.harness import Harness
@@ -49,13 +49,14 @@ def harness():
 
 @pytest.fixture
 def rows_scanned(harness, monkeypatch):
-    """Asks a query, and gives the number of rows that its tallies read from tables."""
+    """Asks a query, and gives the number of rows that its tally reads from tables."""
     fetch, plans = engine.PostgresSnapshot._fetch, []
 
     async def analysed(self, statement, arrays):
         rows = await fetch(self, statement, arrays)
-        if any(statement.loops.values()):
-            await self.connection.execute("SET LOCAL enable_nestloop = off")
+        for settings in statement.settings.values():
+            for name, value in settings.items():
+                await self.connection.execute(f"SET LOCAL {name} = {value}")
         explain = f"EXPLAIN (ANALYZE, FORMAT JSON) {statement.printed.sql}"
         plans.append(json.loads(await self.connection.fetchval(explain, *arrays))[0]["Plan"])
         return rows
@@ -65,10 +66,8 @@ def rows_scanned(harness, monkeypatch):
         return own * ("Relation Name" in plan) + sum(map(scanned, plan.get("Plans", [])))
 
     def ask(sql):
-        harness.ask(sql)  # the first time, premises may be checked too
-        plans.clear()
         harness.ask(sql)
-        return sum(map(scanned, plans))
+        return scanned(plans[-1])  # any statement before it checks a premise
 
     monkeypatch.setattr(engine.PostgresSnapshot, "_fetch", analysed)
     return ask
@@ -90,8 +89,21 @@ def test_a_loop_that_could_have_hashed_is_spotted(harness):
         with harness.database.connect(options="-c enable_hashjoin=off -c enable_mergejoin=off") as connection:
             return connection.execute(f"EXPLAIN (FORMAT JSON) {sql}").fetchone()[0][0]["Plan"]
 
-    assert rescans(plan("SELECT * FROM orders o JOIN days d ON d.n = o.amount"))
-    assert not rescans(plan("SELECT * FROM orders o JOIN users u ON u.id = o.user_id AND u.age = o.amount"))
+    assert remedies(plan("SELECT * FROM orders o JOIN days d ON d.n = o.amount")) == {
+        "enable_nestloop": "off"
+    }
+    assert not remedies(plan("SELECT * FROM orders o JOIN users u ON u.id = o.user_id AND u.age = o.amount"))
+
+
+def test_a_large_hash_table_in_each_worker_is_spotted(harness):
+    free = "-c parallel_setup_cost=0 -c parallel_tuple_cost=0 -c min_parallel_table_scan_size=0"
+    sql = "EXPLAIN (FORMAT JSON) SELECT count(*) FROM days a JOIN days b ON a.n = b.n"
+    found = {}
+    for shared in ("on", "off"):
+        options = f"{free} -c enable_mergejoin=off -c enable_parallel_hash={shared}"
+        with harness.database.connect(options=options) as connection:
+            found[shared] = remedies(connection.execute(sql).fetchone()[0][0]["Plan"])
+    assert found == {"on": {}, "off": {"max_parallel_workers_per_gather": "0"}}
 
 
 @pytest.mark.parametrize(

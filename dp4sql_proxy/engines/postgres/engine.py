@@ -20,7 +20,7 @@ from dp4sql_proxy.algebra.walk import nodes
 from dp4sql_proxy.engines.base import POOL_SIZE, Collation, SqlError, failed, timed_out, unreachable
 from dp4sql_proxy.engines.drift import require_support
 from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, STAMP_QUERY, Catalog, read_catalog
-from dp4sql_proxy.engines.postgres.plans import rescans
+from dp4sql_proxy.engines.postgres.plans import remedies
 from dp4sql_proxy.engines.postgres.public import public_sql
 from dp4sql_proxy.engines.postgres.streaming import copy_rows
 from dp4sql_proxy.engines.tokens import replace_parameters
@@ -247,14 +247,14 @@ class PostgresSnapshot:
 
     async def _fetch(self, statement: "_Statement", arrays: Sequence[TextRow]) -> Sequence[Sequence[Any]]:
         sql, sizes = statement.printed.sql, tuple(len(array).bit_length() for array in arrays)
-        if statement.joins and sizes not in statement.loops:
+        if statement.joins and sizes not in statement.settings:
             plan = await self.connection.fetchval(f"EXPLAIN (FORMAT JSON) {sql}", *arrays)
-            statement.loops[sizes] = rescans(json.loads(plan)[0]["Plan"])
-        if loops := statement.loops.get(sizes):
-            await self.connection.execute("SET LOCAL enable_nestloop = off")
+            statement.settings[sizes] = remedies(json.loads(plan)[0]["Plan"])
+        if settings := statement.settings.get(sizes, {}):
+            await self.connection.execute("".join(f"SET LOCAL {k} = {v};" for k, v in settings.items()))
         records = await self.connection.fetch(sql, *arrays)
-        if loops:
-            await self.connection.execute("SET LOCAL enable_nestloop TO DEFAULT")
+        if settings:
+            await self.connection.execute("".join(f"SET LOCAL {name} TO DEFAULT;" for name in settings))
         return list(map(tuple, records))
 
     async def stream(
@@ -276,7 +276,7 @@ class PostgresSnapshot:
 class _Statement:
     printed: Printed
     joins: bool
-    loops: dict[tuple[int, ...], bool]  # whether its plan rescans, by the rough size of its parameters
+    settings: dict[tuple[int, ...], dict[str, str]]  # that its plan needs, by its parameters' rough sizes
 
 
 @memoised(_REMEMBERED_STATEMENTS)
