@@ -101,7 +101,9 @@ class Printer:
             case Limit(source, order, count, offset):
                 text = self.source(source, below) + self.order(order)
                 text += "" if count is None else f" LIMIT {count}"
-                return self.select(outputs, {}, text + (f" OFFSET {offset}" if offset else ""))
+                if offset or count is None:  # quoted, 0 needs no cast, and so does not rule out workers
+                    text += f" OFFSET '{offset}'"
+                return self.select(outputs, {}, text)
 
     def select(self, outputs: Sequence[Column], computed: Mapping[Column, str], rest: str) -> str:
         items = (f"{computed[c]} AS {self.name(c)}" if c in computed else self.name(c) for c in outputs)

@@ -51,7 +51,7 @@ from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import BOOL, SqlType
 
-_FEW_CONSTANTS = 64
+FEW_CONSTANTS = 64
 # A hash table leaves out NULL keys, so the dummy row needs a value of each key's type. Most accept "0".
 _SAMPLES = {
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "2000-01-01"),
@@ -72,7 +72,7 @@ def with_ballast(select: Select, policy: Policy) -> Select:
             case Join(kind, left, right), Join() if kind != "full":  # a full join skips nothing
                 # An outer or anti join reads all of its left side, whatever is on the right.
                 may_skip = kind in ("inner", "semi")
-                if isinstance(right, Values) and len(right.rows) <= _FEW_CONSTANTS:  # nothing to skip
+                if isinstance(right, Values) and len(right.rows) <= FEW_CONSTANTS:  # nothing to skip
                     return rebuilt
                 return _join(
                     rebuilt,

@@ -22,6 +22,7 @@ from dp4sql_proxy.engines.drift import require_support
 from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, STAMP_QUERY, Catalog, read_catalog
 from dp4sql_proxy.engines.postgres.plans import remedies
 from dp4sql_proxy.engines.postgres.public import public_sql
+from dp4sql_proxy.engines.postgres.sharing import share_operands
 from dp4sql_proxy.engines.postgres.streaming import copy_rows
 from dp4sql_proxy.engines.tokens import replace_parameters
 from dp4sql_proxy.errors import SetupError
@@ -284,7 +285,8 @@ def _statement(select: Select, catalog: Catalog) -> _Statement:
     plain = [
         c if c.type.is_number or c.type.is_text or c.type == BOOL else Cast(c, TEXT) for c in select.columns
     ]
-    printed = _Printer(catalog).statement(Select(*as_columns(select.relation, plain), select.order))
+    relation = share_operands(select.relation)
+    printed = _Printer(catalog).statement(Select(*as_columns(relation, plain), select.order))
     joins = any(isinstance(node, Join) for node in nodes(select.relation))
     return _Statement(printed, joins, {})
 

@@ -12,13 +12,13 @@ from dp4sql_proxy.algebra.signatures import aggregate_type
 from dp4sql_proxy.mechanisms.magnitudes import Magnitudes
 from dp4sql_proxy.policy.types import FLOAT8, INT4, INT8, NUMERIC, SqlType
 
-_EXACTLY = Context(prec=MAX_PREC)
+EXACTLY = Context(prec=MAX_PREC)
 
 
 def decimal(value: Fraction | int) -> Decimal:
     """Exactly. The value must have a finite decimal expansion."""
     places = next(k for k in range(value.denominator.bit_length()) if 10**k % value.denominator == 0)
-    return Decimal(int(value * 10**places)).scaleb(-places, _EXACTLY)
+    return Decimal(int(value * 10**places)).scaleb(-places, EXACTLY)
 
 
 def number(value: Fraction | int, type: SqlType) -> Constant:

@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,7 @@ class Bins:
 
     def split(self, rows: Relation) -> tuple[Relation, tuple[Column, ...]]:
         value = self.sample.values[0]
-        position = cast(sql.times(1 / (value.step or Fraction(1)), value.value), FLOAT8)
+        position = cast(sql.times(value.unit / (value.step or 1), value.value), FLOAT8)
         relation, group = self.groups.label(where(rows, [self.sample.condition]))
         if isinstance(self.shape, Magnitudes):
             bins = [sql.magnitude_bin(position, self.shape)]

@@ -118,7 +118,7 @@ class Recipes:
         as_zero = value.low <= 0 <= value.high and not call.distinct
         condition = (call.filter or TRUE) if as_zero else sample.condition
         ends = [value.low, value.high, *([Fraction(0)] if condition != TRUE else [])]
-        parts = ((Fraction(1), sql.sum_of(value.value, condition)),)
+        parts = ((value.unit, sql.sum_of(value.value, condition)),)
         return sample, Term(parts, min(ends), max(ends), value.bounded, f"sum({value.name})")
 
     def _formula(self, call: AggregateCall) -> Recipe:
@@ -211,7 +211,7 @@ class Recipes:
         is better known than that count would be.
         """
         rows, keys = self._rows, frozenset(self._rows.keys)
-        value = Quantity.of(argument, rows.relation, rows.policy)
+        value = Quantity.of(argument, rows.relation, rows.policy, per_owner=rows.favours_cap)
         if not (value.bounded and never_null(unwidened(argument), self._not_null)):
             return value
         counted = any(c.name == "count" and not c.args and c.filter == call.filter for c in self._calls)
@@ -251,10 +251,8 @@ def _extreme_of_each_owner(name: str, sample: Sample) -> Sample:
         return sample
     call = sql.extreme_of(name, value.value, sample.condition)
     column = Column(value.name, call.type)
-    filled = sql.apply("coalesce", column, sql.number(value.low, column.type))
-    return Sample(
-        rows.by_owner([(column, call)]), not_null(column), (replace(value, raw=column, value=filled),)
-    )
+    filled = sql.apply("coalesce", column, sql.number(value.low / value.unit, column.type))
+    return Sample(rows.by_owner([(column, call)]), not_null(column), (replace(value, value=filled),))
 
 
 def _with_margins(texts: Sequence[str], sums: Sums) -> Answers:

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from dp4sql_proxy.algebra.build import all_of, predicate
-from dp4sql_proxy.algebra.ir import Column, Constant, Expr, Given, Join, JoinKind, Relation, Select
+from dp4sql_proxy.algebra.ir import Column, Constant, Expr, Given, Join, JoinKind, Relation, Select, Values
+from dp4sql_proxy.planner.ballast import FEW_CONSTANTS
 from dp4sql_proxy.policy.types import INT4
 
 GivenRows = dict[str, Sequence[Sequence[str | None]]]
 # Runs a statement in the release's snapshot. The rows of any Givens that we make go with it.
 Fetch = Callable[[Select, GivenRows], Awaitable[Sequence[Sequence[Any]]]]
+
+_LONGEST_KEY = 200
 
 
 class Cells(Protocol):
@@ -47,9 +50,17 @@ class Groups:
 
     @property
     def given(self) -> GivenRows:
-        return (
-            {"groups": [(str(number), *keys) for number, keys in enumerate(self.values)]} if self.keys else {}
-        )
+        return {"groups": self._numbered} if self.keys and not self.are_few else {}
+
+    @property
+    def are_few(self) -> bool:
+        """Then their keys stand in the statement as constants."""
+        texts = (text or "" for keys in self.values for text in keys)
+        return self.size <= FEW_CONSTANTS and all(len(text) <= _LONGEST_KEY for text in texts)
+
+    @property
+    def _numbered(self) -> list[tuple[str | None, ...]]:
+        return [(str(number), *keys) for number, keys in enumerate(self.values)]
 
     def conditions(self) -> list[Expr]:
         """For each group, the test of whether a row is in it."""
@@ -80,7 +91,12 @@ class Groups:
             for key, value in zip(self.keys, values, strict=True)
         )
         kind: JoinKind = "left" if self.outside else "inner"
-        return Join(kind, totals, Given("groups", (number, *values), values), all_of(same)), (number,)
+        columns = (number, *values)
+        listed: Relation = Given("groups", columns, values)
+        if self.are_few:
+            types = [column.type for column in columns]
+            listed = Values(columns, tuple(tuple(map(Constant, row, types)) for row in self._numbered))
+        return Join(kind, totals, listed, all_of(same)), (number,)
 
     def index(self, label: Sequence[Any]) -> int:
         return 0 if not label else self.size if label[0] is None else int(label[0])

@@ -20,7 +20,7 @@ from dp4sql_proxy.planner.estimation import arithmetic as sql
 from dp4sql_proxy.planner.estimation.quantities import Quantity
 from dp4sql_proxy.planner.estimation.rows import Rows
 from dp4sql_proxy.planner.estimation.tallies import Term
-from dp4sql_proxy.policy.types import NUMERIC
+from dp4sql_proxy.policy.types import INT4, INT8, NUMERIC
 
 # Which of a sample's values to multiply: () counts rows, (0,) sums the first value, (0, 0) its square.
 Product = tuple[int, ...]
@@ -78,7 +78,7 @@ class Centring:
         ends = [factor * (end - shift) for end in self._span(sample, product)]
         ends += [Fraction(0)] * (sample.condition != TRUE)
         name = f"the {('count', 'sum', 'spread')[len(product)]} of {sample.name}"
-        calls = tuple((factor * part, _plain_sum(sample, plain)) for plain, part in parts.items() if part)
+        calls = tuple(_plain_sum(sample, plain, factor * part) for plain, part in parts.items() if part)
         return Term(calls, min(ends), max(ends), all(sample.values[i].bounded for i in product), name)
 
     def _span(self, sample: Sample, product: Product) -> tuple[Fraction, Fraction]:
@@ -125,9 +125,11 @@ class Moments:
         return replace(centred, values=values, scale=scale, cut=cut, whole=False)
 
 
-def _plain_sum(sample: Sample, product: Product) -> AggregateCall:
+def _plain_sum(sample: Sample, product: Product, factor: Fraction) -> tuple[Fraction, AggregateCall]:
+    """The factor times the sum of the product, as a part of a term."""
     values = [sample.values[i].value for i in product]
     if not values:
-        return sql.count_of(sample.condition)
-    value = values[0] if len(values) == 1 else sql.apply("*", *(cast(value, NUMERIC) for value in values))
-    return sql.sum_of(value, sample.condition)
+        return factor, sql.count_of(sample.condition)
+    wide = INT8 if all(value.type == INT4 for value in values) else NUMERIC
+    value = values[0] if len(values) == 1 else sql.apply("*", *(cast(value, wide) for value in values))
+    return factor * math.prod(sample.values[i].unit for i in product), sql.sum_of(value, sample.condition)

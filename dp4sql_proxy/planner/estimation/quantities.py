@@ -16,7 +16,7 @@ from dp4sql_proxy.inference.ranges import value_bounds, value_range
 from dp4sql_proxy.mechanisms.noise import Exact
 from dp4sql_proxy.planner.estimation.arithmetic import apply, decimal, number, times
 from dp4sql_proxy.policy.model import Policy
-from dp4sql_proxy.policy.types import FLOAT8, INT4, NUMERIC, TEXT, SqlType
+from dp4sql_proxy.policy.types import FLOAT8, INT4, INT8, NUMERIC, TEXT, SqlType
 
 # With no declared range, values are still clamped to this, so that no sum or square can overflow.
 LIMIT = Fraction(10**30)
@@ -35,17 +35,20 @@ class Quantity:
     """Dates count days, and times seconds."""
 
     name: str
-    raw: Expr  # the argument as a number
-    value: Expr  # an integer or a numeric. It is never NULL, and lies in [low, high] whatever the data
+    value: (
+        Expr  # an integer or a numeric, in `unit`s. Whatever the data, it is not NULL and lies in the range
+    )
     present: Expr  # false where the argument is NULL or not finite. `value` is then the nearest to 0
     low: Fraction
     high: Fraction
     bounded: bool  # by public knowledge
     step: Fraction | None  # every value is a multiple of this
     origin: Fraction = Fraction(0)  # a guess at where values lie
+    unit: Fraction = Fraction(1)
 
     @staticmethod
-    def of(argument: Expr, source: Relation, policy: Policy) -> "Quantity":
+    def of(argument: Expr, source: Relation, policy: Policy, *, per_owner: bool = False) -> "Quantity":
+        """A total `per_owner` is about twice as quick in integers, which is worth converting each row."""
         argument = unwidened(argument)
         raw = _as_number(argument)
         low, high = value_range(argument, source, policy)
@@ -63,7 +66,10 @@ class Quantity:
         value: Expr = apply(
             "least", apply("greatest", filled, number(low, exact.type)), number(high, exact.type)
         )
-        if isinstance(raw, Column) and raw.type.name == "numeric" and bounded:
+        unit = Fraction(1)
+        if per_owner and step and (integer := _holding(max(-low, high) / step)):
+            value, unit = cast(times(1 / step, value), integer), step
+        elif isinstance(raw, Column) and raw.type.name == "numeric" and bounded:
             inside = all_of(
                 [predicate(">=", raw, number(low, NUMERIC)), predicate("<=", raw, number(high, NUMERIC))]
             )
@@ -71,7 +77,6 @@ class Quantity:
         origin = {"date": (_RECENT - _EPOCH).days, "timestamp": (_RECENT - _EPOCH).days * _DAY}
         return Quantity(
             name_of(argument),
-            raw,
             value,
             TRUE if certain else not_null(finite),
             low,
@@ -79,6 +84,7 @@ class Quantity:
             bounded,
             step,
             Fraction(origin.get(argument.type.name.removesuffix("tz"), 0)),
+            unit,
         )
 
     def always_present(self) -> "Quantity":
@@ -154,13 +160,18 @@ def _as_number(argument: Expr) -> Expr:
 
 
 def _step(raw: Expr, known: Fraction | int | None) -> Fraction | None:
-    """A power of ten. It only tidies released values, so privacy never rests on it."""
+    """A power of ten. Values are clamped to multiples of it, so rounding to it cannot leave the range."""
     if raw.type.is_integer:
         return Fraction(1)
     steps = (Fraction(1, 10**places) for places in range(20))
     return (
         next((step for step in steps if known % step == 0), None) if known and not raw.type.is_float else None
     )
+
+
+def _holding(size: Fraction) -> SqlType | None:
+    """The quickest type of integer with room for that."""
+    return next((type for type in (INT4, INT8) if size < 2 ** _INTEGER_BITS[type.name] - 1), None)
 
 
 def _finite(raw: Expr) -> Expr:

@@ -115,7 +115,12 @@ class Rows:
         """Chooses the route for a statistic with these bounds."""
         if self.owned is None or all(bound == 0 for bound in bounds.values()):
             return False
-        return self.route == "capped" or finite(bounds) is None or self.most > FEW_ROWS
+        return self.favours_cap or finite(bounds) is None
+
+    @property
+    def favours_cap(self) -> bool:
+        """Whether even a statistic with finite bounds takes one."""
+        return self.owned is not None and (self.route == "capped" or self.most > FEW_ROWS)
 
 
 def finite(bounds: Bounds) -> Sensitivity | None:

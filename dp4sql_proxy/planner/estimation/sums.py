@@ -113,7 +113,7 @@ def release_inferred(statistic: Statistic, cells: Cells, exact: Sequence[Exact],
 
 
 def release_capped(statistic: Statistic, cells: Cells, ladder: Ladder, cap: Cap, purse: Purse) -> Release:
-    exact = ladder.capped(cap.limit, statistic.whole, len(statistic.terms), len(cells))
+    exact = ladder.capped(cap.limit, statistic.whole)
     sensitivity = cap.sensitivity(statistic.problem(cells, len(cells)))
     return Release(_draw(statistic, exact, sensitivity, purse, cap), cap)
 

@@ -11,7 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dp4sql_proxy.algebra.build import all_of, as_columns, cast, conjuncts, constant
+from dp4sql_proxy.algebra.build import as_columns, cast, constant
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Expr, Select
 from dp4sql_proxy.mechanisms.magnitudes import Location, Magnitudes
 from dp4sql_proxy.mechanisms.noise import Purse
@@ -121,15 +121,14 @@ async def _histograms(fetch: Fetch, rows: Rows, surveys: Sequence[_Survey]) -> l
 
     points: list[tuple[int, Expr]] = []
     for number, survey in enumerate(surveys):
-        # Clamping each row would double the time, and a stray value here can cost only accuracy.
-        value = cast(survey.value.raw, FLOAT8) if survey.value.raw.type.is_float else survey.value.raw
-        condition = all_of(c for c in conjuncts(survey.sample.condition) if c != survey.value.present)
-        count = sql.apply(
-            "nullif", of_owner(replace(sql.count_of(condition), args=(value,))), constant(0, INT8)
-        )
+        value, condition = survey.value.value, survey.sample.condition
+        count = sql.apply("nullif", of_owner(sql.count_of(condition)), constant(0, INT8))
         mean = sql.apply("/", cast(of_owner(sql.sum_of(value, condition)), FLOAT8), cast(count, FLOAT8))
         ends = [sql.extreme_of(end, value, condition) for end in ("min", "max") if survey.spread]
-        points += [(number, point) for point in (mean, *(cast(of_owner(end), FLOAT8) for end in ends))]
+        points += [
+            (number, sql.apply("*", cast(point, FLOAT8), sql.real(float(survey.value.unit))))
+            for point in (mean, *map(of_owner, ends))
+        ]
 
     relation, places = as_columns(
         Aggregate(rows.owned.relation, rows.owned.owner, sql.outputs(columns)), [point for _, point in points]

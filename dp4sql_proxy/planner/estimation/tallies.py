@@ -1,11 +1,12 @@
 """Exact sums, tallied in the database. Nothing here is released: `sums` adds the noise."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from fractions import Fraction
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, as_columns, constant, predicate
 from dp4sql_proxy.algebra.ir import (
@@ -29,10 +30,10 @@ from dp4sql_proxy.policy.types import INT8
 
 A = TypeVar("A")
 T = TypeVar("T")
+Tallied = int | Decimal | None  # as the database gives a count or a sum
 
-# Past this many aggregates, testing each row against every group is slower than sorting.
-_MOST_COLUMNS = 12
-_LONGEST_KEY = 200  # each becomes a constant in the statement
+# Past this many groups or aggregates, testing each row against every group is slower than sorting.
+_MOST_TESTS, _MOST_COLUMNS = 12, 48
 _MOST_REMEMBERED_GROUPS = 500
 
 
@@ -68,6 +69,18 @@ class Term:
             for factor, call in self.parts
         )
 
+    def of(
+        self, totals: Mapping[AggregateCall, Sequence[Tallied]], size: int, divisor: int = 1
+    ) -> list[Exact]:
+        """Its sum in each cell, from its calls' totals."""
+        vector: list[Exact] = [0] * size
+        for factor, call in self.parts:
+            scale: Exact = 1 if factor == divisor else factor / divisor
+            vector = [
+                so_far + scale * _exact(total) for so_far, total in zip(vector, totals[call], strict=True)
+            ]
+        return vector
+
     def inferred(self, rows: Rows, cells: frozenset[Column]) -> Bounds:
         read = reads(*(operand for _, call in self.parts for operand in call_operands(call)))
         bounds = rows.inferred(cells, read, self.low, self.high)
@@ -76,73 +89,55 @@ class Term:
 
 @dataclass(slots=True)
 class Ladder:
-    """The sums of some terms, kept apart by the rung of each owner's norm, so that any cap can follow."""
+    """The sums in some terms, kept apart by the rung of each owner's norm, so that any cap can follow."""
 
+    terms: Sequence[Term]
+    size: int  # the number of cells
     population: Counter[int] = field(default_factory=Counter)  # the owners on each rung
-    sums: defaultdict[int, list[tuple[int, Sequence[Exact]]]] = field(  # by rung: a cell, and each term's sum
+    # By rung: a cell, and the total there of each of the terms' calls.
+    sums: defaultdict[int, list[tuple[int, Sequence[Tallied]]]] = field(
         default_factory=lambda: defaultdict(list)
     )
 
-    def capped(self, cap: Fraction | None, whole: bool, terms: int, cells: int) -> list[Exact]:
+    def capped(self, cap: Fraction | None, whole: bool) -> list[Exact]:
         """Term by term, the sums in each cell, after each owner's are scaled to a norm of at most the cap."""
-        vector: list[Exact] = [0] * (terms * cells)
-        for rung, found in self.sums.items():
-            weight = ladder.weight(ladder.bound(rung, whole), cap)
-            for cell, values in found:
-                for term, value in enumerate(values):
-                    vector[term * cells + cell] += value if weight == 1 else weight * value
-        return vector
+        weights = {rung: ladder.weight(ladder.bound(rung, whole), cap) for rung in self.sums}
+        denominator = math.lcm(*(weight.denominator for weight in weights.values()))
+        vectors: dict[AggregateCall, list[Any]] = {call: [0] * self.size for call in _calls(self.terms)}
+        with localcontext(sql.EXACTLY):
+            for rung, found in self.sums.items():
+                weight = int(weights[rung] * denominator)
+                for i, vector in enumerate(vectors.values()):
+                    for cell, values in found:
+                        vector[cell] += weight * (values[i] or 0)
+        return [value for term in self.terms for value in term.of(vectors, self.size, denominator)]
 
 
 async def totals(fetch: Fetch, rows: Rows, cells: Cells, terms: Sequence[Term]) -> list[list[Exact]]:
     """For each term, its sum in each cell."""
-    select, places = _built(_totals, rows, cells, tuple(terms))
-    vectors: list[list[Exact]] = [[0] * len(cells) for _ in terms]
-    for row in await fetch(select, cells.given):
-        cell = cells.index(row[len(places) :])
-        for vector, term in zip(vectors, terms, strict=True):
-            for factor, call in term.parts:
-                value = _exact(row[places[call]])
-                vector[cell] += value if factor == 1 else factor * value
-    return vectors
+    select, calls = _built(_totals, rows, cells, tuple(terms))
+    vectors: dict[AggregateCall, list[Any]] = {call: [0] * len(cells) for call in calls}
+    found = await fetch(select, cells.given)
+    places = [cells.index(row[len(calls) :]) for row in found]
+    with localcontext(sql.EXACTLY):
+        for i, vector in enumerate(vectors.values()):
+            for cell, row in zip(places, found, strict=True):
+                vector[cell] += row[i] or 0
+    return [term.of(vectors, len(cells)) for term in terms]
 
 
 async def ladders(fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> list[Ladder]:
     """In one scan, a ladder for each family of terms. An owner's norm is Σ|sum| over terms and cells."""
-    calls = {call for family in families for term in family for _, call in term.parts}
-    if isinstance(cells, Groups) and _suits_columns(rows, cells, len(calls)):
-        return await _in_columns(fetch, rows, cells, families)
-    census, select, slots = _built(_ladders, rows, cells, tuple(map(tuple, families)))
-    found = [Ladder() for _ in families]
+    cells, families, census, select, slots = _built(_ladders, rows, cells, tuple(map(tuple, families)))
+    found = [Ladder(family, len(cells)) for family in families]
     for number, step, count in await fetch(census, cells.given) if census else ():
         if step is not None:
             found[number].population[int(step)] += count
-    for number, step, count, *rest in await fetch(select, cells.given):
-        if step is not None:  # else the norm is 0
-            sums = [_exact(value) for value in rest[: len(families[number])]]
-            found[number].population[int(step)] += count
-            found[number].sums[int(step)].append((cells.index(rest[slots:]), sums))
-    return found
-
-
-def _suits_columns(rows: Rows, cells: Groups, calls: int) -> bool:
-    spread = bool(cells.keys) and not rows.one_group_each and rows.shared is None and not cells.outside
-    if not spread or cells.size * calls > _MOST_COLUMNS:
-        return False
-    return all(len(text or "") <= _LONGEST_KEY for keys in cells.values for text in keys)
-
-
-async def _in_columns(
-    fetch: Fetch, rows: Rows, cells: Groups, families: Sequence[Sequence[Term]]
-) -> list[Ladder]:
-    """With a term of its own for each group, an owner is one row, and its norm needs no sort."""
-    tests = cells.conditions()
-    wide = [[term.where(test) for test in tests for term in family] for family in families]
-    found = await ladders(fetch, rows, Groups(), wide)
-    for family, one in zip(families, found, strict=True):
-        for entries in one.sums.values():
-            ((_, sums),), n = entries, len(family)
-            entries[:] = [(cell, sums[cell * n : (cell + 1) * n]) for cell in range(cells.size)]
+    for row in await fetch(select, cells.given):
+        if row[1] is not None:  # else the norm is 0
+            one, rung = found[row[0]], int(row[1])
+            one.population[rung] += row[2]
+            one.sums[rung].append((cells.index(row[3 + slots :]), row[3:]))
     return found
 
 
@@ -157,18 +152,23 @@ def _remembered(build: Callable[..., object], *args: object) -> object:
     return build(*args)
 
 
-def _totals(rows: Rows, cells: Cells, terms: Sequence[Term]) -> tuple[Select, dict[AggregateCall, int]]:
-    """The statement, and where each call stands in its rows. The cell's label follows them."""
-    columns = sql.named(call for term in terms for _, call in term.parts)
+def _totals(rows: Rows, cells: Cells, terms: Sequence[Term]) -> tuple[Select, list[AggregateCall]]:
+    """The statement, and the calls whose totals stand in its rows. The cell's label follows them."""
+    columns = sql.named(_calls(terms))
     relation, keys = cells.split(rows.relation)
     relation, label = cells.label(Aggregate(relation, keys, sql.outputs(columns)))
-    return Select(relation, (*columns.values(), *label)), {call: i for i, call in enumerate(columns)}
+    return Select(relation, (*columns.values(), *label)), list(columns)
 
 
 def _ladders(
     rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]
-) -> tuple[Select | None, Select, int]:
-    """A census of owners if they must be counted apart; the sums by rung; and how many sums a row has."""
+) -> tuple[Cells, Sequence[Sequence[Term]], Select | None, Select, int]:
+    """The cells and terms as they are tallied; a census of owners if they must be counted apart; the sums by
+    rung; and how many sums a row has."""
+    if isinstance(cells, Groups) and _suits_columns(rows, cells, families):
+        # With a term of its own for each group, an owner is one row, and its norm needs no sort.
+        tests, cells = cells.conditions(), Groups()
+        families = [[term.where(test) for term in family for test in tests] for family in families]
     relation, label, first, layers = _ranked(rows, cells, families)
     relation, layer, slots = sql.stack(relation, layers)
     relation, (family, rung, *values) = as_columns(relation, [layer, *slots])
@@ -184,7 +184,15 @@ def _ladders(
         (rung, *values), first = (column for column, _ in least), predicate("is null", family)
     calls = [(Column("sum", call.type), call) for call in (sql.count_of(first), *map(sql.sum_of, values))]
     relation = Aggregate(relation, (family, rung, *label), tuple(calls))
-    return census, Select(relation, (family, rung, *(column for column, _ in calls), *label)), len(values)
+    select = Select(relation, (family, rung, *(column for column, _ in calls), *label))
+    return cells, families, census, select, len(values)
+
+
+def _suits_columns(rows: Rows, cells: Groups, families: Sequence[Sequence[Term]]) -> bool:
+    spread = bool(cells.keys) and not rows.one_group_each and rows.shared is None and not cells.outside
+    calls = _calls(term for family in families for term in family)
+    few = cells.are_few and cells.size <= _MOST_TESTS and cells.size * len(calls) <= _MOST_COLUMNS
+    return spread and few
 
 
 def _ranked(
@@ -192,23 +200,22 @@ def _ranked(
 ) -> tuple[Relation, tuple[Column, ...], Expr, list[list[Expr]]]:
     """A row for each owner and cell: its label, whether it comes first, and each family's rung and sums."""
     assert rows.owned is not None
-    owner, columns = rows.owned.owner, sql.named(c for f in families for term in f for _, c in term.parts)
+    owner, columns = rows.owned.owner, sql.named(_calls(term for f in families for term in f))
     relation, keys = cells.split(rows.owned.relation)
     shared = [] if rows.shared is None else [rows.shared]
     relation, label = cells.label(Aggregate(relation, unique(owner, keys, shared), sql.outputs(columns)))
 
-    def part(factor: Fraction, call: AggregateCall) -> Expr:
+    def total(call: AggregateCall) -> Expr:
         empty = call.name == "sum" and call.filter is not None
-        return sql.times(
-            factor, sql.apply("coalesce", columns[call], constant(0, call.type)) if empty else columns[call]
-        )
+        return sql.apply("coalesce", columns[call], constant(0, call.type)) if empty else columns[call]
 
-    values = [[sql.add(part(*one) for one in term.parts) for term in family] for family in families]
+    def size(term: Term, unit: Fraction) -> Expr:
+        value = sql.add(sql.times(factor / unit, total(call)) for factor, call in term.parts)
+        return value if term.low >= 0 else sql.apply("abs", value)
+
+    units = [_common_factor(family) for family in families]
     norms: Sequence[Expr] = [
-        sql.add(
-            value if term.low >= 0 else sql.apply("abs", value) for term, value in zip(*both, strict=True)
-        )
-        for both in zip(families, values, strict=True)
+        sql.add(size(term, unit) for term in family) for family, unit in zip(families, units, strict=True)
     ]
     first: Expr = TRUE
     if shared or not (isinstance(cells, Groups) and (not cells.keys or rows.one_group_each)):
@@ -216,13 +223,28 @@ def _ranked(
         windows = tuple((Column(call.name, call.type), WindowCall(call, owner)) for call in calls)
         relation, (position, *norms) = Window(relation, windows), (column for column, _ in windows)
         first = predicate("=", position, constant(1, INT8))
-    return relation, label, first, [[_rung(norm), *sums] for norm, sums in zip(norms, values, strict=True)]
+    layers = [
+        [_rung(norm, unit), *(columns[call] for call in _calls(family))]
+        for family, norm, unit in zip(families, norms, units, strict=True)
+    ]
+    return relation, label, first, layers
 
 
-def _rung(norm: Expr) -> Expr:
-    """NULL if the norm is 0."""
-    return sql.log_bin(sql.apply("nullif", norm, constant(0, norm.type)), ladder.RUNGS_PER_NAT, ladder.NUDGE)
+def _common_factor(terms: Sequence[Term]) -> Fraction:
+    """A positive number to take out of a norm, so that what is left may stay an integer."""
+    factors = {abs(factor) for term in terms for factor, _ in term.parts}
+    return factors.pop() if len(factors) == 1 else Fraction(1)
 
 
-def _exact(value: int | Decimal | None) -> Exact:
+def _rung(norm: Expr, unit: Fraction) -> Expr:
+    """Of a norm in those units. NULL if it is 0."""
+    shift = ladder.NUDGE - math.log(unit) * ladder.RUNGS_PER_NAT
+    return sql.log_bin(sql.apply("nullif", norm, constant(0, norm.type)), ladder.RUNGS_PER_NAT, shift)
+
+
+def _calls(terms: Iterable[Term]) -> list[AggregateCall]:
+    return list(dict.fromkeys(call for term in terms for _, call in term.parts))
+
+
+def _exact(value: Tallied) -> Exact:
     return Fraction(value) if isinstance(value, Decimal) else value or 0
