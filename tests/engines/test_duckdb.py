@@ -184,3 +184,34 @@ def test_cancelling_and_the_time_limit_stop_the_query(parquet):
     assert isinstance(parquet.run(cancelled())[0], asyncio.CancelledError)
     with pytest.raises(TimedOut):
         parquet.run(endless())
+
+
+@pytest.fixture(scope="module")
+def readings(tmp_path_factory):
+    script = """CREATE TABLE users (id INT, age INT, height DOUBLE, paid DECIMAL(12, 2), fine DECIMAL(18, 3));
+                INSERT INTO users SELECT i, 20 + i % 2, i / 8, i, i FROM range(1000) t (i)"""
+    policy = """
+        version: 1
+        tables:
+          users:
+            columns: {id: {}, age: {range: [20, 23]}, height: {}, paid: {}, fine: {}}
+            primary_key: [id]
+        protect:
+          people: {entity: users, budget: {epsilon: 1.0e+15, delta: 0.1}, labels: {users: DEL}}
+        queries: {max_epsilon: 1.0e+12}
+    """
+    with Harness(write_database(tmp_path_factory.mktemp("readings") / "d", script), policy) as harness:
+        yield harness
+
+
+def test_keys_whose_local_time_overflows_do_not_each_get_a_draw_of_the_null_group(readings):
+    key = "CASE WHEN age > 20 THEN to_timestamp(9223372036000 - age) END"
+    sql = f"SELECT count(*) FROM users GROUP BY {key}"
+    with pytest.raises(Unsupported, match="the timestamptz 294247-"):
+        readings.ask(sql, route="inferred", time_zone="Asia/Tokyo")
+
+
+def test_one_key_whose_local_time_overflows_does_not_take_the_place_of_the_null_group(readings):
+    key = "CASE WHEN id < 20 THEN to_timestamp(9223372036000 - height) END"
+    sql = f"SELECT count(*) FROM users GROUP BY {key}"
+    assert readings.ask(sql, 1e6, time_zone="Asia/Tokyo").rows == [(980,)]

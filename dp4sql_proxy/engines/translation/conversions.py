@@ -89,9 +89,16 @@ def output(w: Writer, x: Term) -> str:
             wall, offset = local(w, x), fixed_offset(w.zone)
             ahead = f"({w.spell('microseconds', wall)} - {w.spell('microseconds', x)})"
             seconds = w.spell("integer /", ahead, MICROSECONDS) if offset is None else offset // MICROSECONDS
-            return w.spell("write timestamptz", wall, _offset(w, f"({seconds})"))
+            return _total(x, w.spell("write timestamptz", wall, _offset(w, f"({seconds})")), " || '+00'")
+        case "date" | "timestamp":
+            return _total(x, w.spell(f"write {x.kind}", x))
     primitive = f"write {x.kind}"
     return w.spell(primitive, x) if w.knows(primitive) else f"CAST({x.sql} AS VARCHAR)"
+
+
+def _total(x: Term, written: str, suffix: str = "") -> str:
+    """At the calendar's ends, the engine's own text. A key written as NULL would pass for the NULL group."""
+    return f"COALESCE({written}, CAST({x.sql} AS VARCHAR){suffix})"
 
 
 def _offset(w: Writer, seconds: str) -> str:
