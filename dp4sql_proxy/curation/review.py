@@ -73,20 +73,17 @@ def _is_private(policy: Policy, table: TableName, column: str | None) -> bool:
 def _public_copies(policy: Policy, survey: Survey) -> Iterator[str]:
     """Labels treat each table and column by itself, whatever the database computes it from."""
     for table in _exposed(policy):
-        public = _public_columns(policy, table)
-        if public is None or table.name not in survey:
+        if _is_private(policy, table.name, None) or table.name not in survey:
             continue
-        leaks: dict[str, list[str]] = {}
-        for column, source, source_column in survey[table.name].derivations:
-            if (column is None or column in public) and _is_private(policy, source, source_column):
-                copy = f"{table.name}.{column}" if column else str(table.name)
-                leaks.setdefault(copy, []).append(
-                    f"{source}.{source_column}" if source_column else str(source)
-                )
-        for copy, sources in leaks.items():
+        sources = {
+            f"{source}.{column}" if column else str(source)
+            for source, column in survey[table.name].derivations
+            if _is_private(policy, source, column)
+        }
+        if sources:
             yield (
-                f"{copy} is public, in whole or part, but draws on the private "
-                f"{_some(sorted(set(sources)))}. Hide it or label it, unless you mean to publish that."
+                f"{table.name} is public, in whole or part, but draws on the private "
+                f"{_some(sorted(sources))}. Hide it or label it, unless you mean to publish that."
             )
 
 

@@ -18,7 +18,8 @@ class Check(NamedTuple):
 
 
 class Derivation(NamedTuple):
-    column: str | None  # a generated column, or None for the whole of a view or an inheriting table
+    """What a view or an inheriting table draws on."""
+
     source: TableName
     source_column: str | None  # None where only the rows are read, as by count(*)
 
@@ -58,8 +59,8 @@ async def survey(url: str) -> Survey:
             row["writable"],
             tuple(Check(*check) for check in json.loads(row["checks"])),
             tuple(
-                Derivation(column, TableName(schema, name), source_column)
-                for column, schema, name, source_column in json.loads(row["derived"])
+                Derivation(TableName(schema, name), source_column)
+                for schema, name, source_column in json.loads(row["derived"])
             ),
             frozenset(row["indexed"]),
         )

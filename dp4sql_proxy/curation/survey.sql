@@ -40,15 +40,8 @@ reads AS (
     JOIN tables viewing ON viewing.oid = reads.root AND viewing.relkind IN ('v', 'm')
 ),
 derived AS (
-    SELECT root, json_agg(json_build_array(name, nspname, relname, attname)) AS list
-    FROM (
-        SELECT *, NULL AS name FROM reads
-        UNION ALL
-        SELECT adrelid, adrelid, used[1]::int, attname
-        FROM pg_attrdef JOIN pg_attribute ON attrelid = adrelid AND attnum = adnum AND attgenerated <> '',
-             regexp_matches(adbin::text, ':varattno (\d+)', 'g') used
-    ) found
-    JOIN tables ON tables.oid = source
+    SELECT root, json_agg(json_build_array(nspname, relname, attname)) AS list
+    FROM reads JOIN tables ON tables.oid = source
     LEFT JOIN pg_attribute ON attrelid = source AND attnum = number
     GROUP BY root
 )
