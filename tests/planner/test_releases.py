@@ -127,3 +127,10 @@ def test_an_unsupported_function_is_not_evaded_by_leaving_out_small_groups(helpd
     inner = "SELECT country, count(*) AS n FROM users GROUP BY 1"
     with pytest.raises(Refusal, match="to_hex"):
         steps(helpdesk, f"SELECT count(*) FROM ({inner}) t WHERE to_hex(n) <> 'f'")
+
+
+def test_a_padded_count_is_zero_where_there_is_no_row_to_pad(helpdesk):
+    sql = "SELECT count(*) FROM (SELECT day FROM days WHERE {} ORDER BY day LIMIT 1) d"
+    sql += " LEFT JOIN invoices ON issued_on = day AND net < -1e9"
+    assert helpdesk.ask(sql.format("day < '1900-01-01'"), 10**6).rows == [(0,)]
+    assert helpdesk.ask(sql.format("true"), 10**6).rows == [(1,)]

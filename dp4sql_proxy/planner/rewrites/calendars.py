@@ -48,7 +48,7 @@ class Calendar:
     groups: Aggregate  # public
     matches: Aggregate  # in columns of its own
     values: Mapping[Column, Column]  # for each of the original calls that it gives, its own column
-    least: Mapping[Column, int]  # what a count or sum is in a group with no match
+    least: Mapping[Column, Expr]  # what a count or sum is in a group with no match
 
     def padded(self, release: Callable[[Aggregate], Relation]) -> Relation:
         on = all_equal(self.groups.keys, self.matches.keys, NULL_SAFE)
@@ -59,7 +59,7 @@ class Calendar:
         if column not in self.least:
             return value
         least = self.least[column]
-        return Call("greatest" if least else "coalesce", (value, constant(least, column.type)), column.type)
+        return Call("coalesce" if _is_zero(least) else "greatest", (value, least), column.type)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,19 +74,22 @@ def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
     sides = _sides(aggregate.input, reads(*expressions(aggregate)), policy)
     if sides is None or not (visible := frozenset(columns_of(sides.public))).issuperset(aggregate.keys):
         return None
-    exact, measured, least = [], [], dict[Column, int]()
+    exact, measured, least = [], [], dict[Column, Expr]()
     for column, call in aggregate.calls:
         if (call.distinct or call.name in ("min", "max")) and reads(*call_operands(call)) <= visible:
             exact.append((column, call))  # it does not matter how often a row is matched
             continue
         measured.append((column, call))
         call = map_call(call, lambda expr: _when_padded(substitute(expr, sides.computed), sides.private))
+        zero = constant(0, column.type)
         if _skips(call, sides.private):
-            least |= {column: 0} if call.name in ("count", "regr_count") else {}
+            least |= {column: zero} if call.name in ("count", "regr_count") else {}
         elif call.name == "sum" and not call.filter and _is_zero(call.args[0]):
-            least[column] = 0
+            least[column] = zero
         elif not call_operands(call) and facts(sides.public, policy).frequency(aggregate.keys) <= 1:
-            least[column] = 1  # count(*), of a group that is its matches or else one padded row
+            # count(*): the group's matches, or else its one public row. With no keys it may have neither.
+            least[column] = rows = Column("count", column.type)
+            exact.append((rows, call))
         else:
             return None
     if not measured:
