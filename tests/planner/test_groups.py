@@ -63,6 +63,8 @@ SETS = [
         "0.0/pro",
     ),
     ("plan || '-' || segment FROM users", 7),
+    ("substring(plan::text FROM 'p.*') FROM users", "plus pro -"),
+    ("substr('ab', 1, delta) FROM orders WHERE delta <> 0", "a ab -"),
     # Public tables
     ("country_id FROM users", "1 2 3 4"),
     ("product_id, country_id FROM orders", "1/1 1/2 2/2 3/3 4/3"),

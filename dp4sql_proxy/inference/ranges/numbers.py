@@ -76,6 +76,10 @@ def of_call(call: Call, operands: Sequence[Bounds]) -> Bounds:
             return exactly(Fraction(math.pi))
         case "length" | "char_length" | "character_length", [_] if call.args[0].type.is_text:
             return between(0, (*uncast(call.args[0]).type.modifiers, INFINITY)[0])
+        case "substring", [_, _] if call.args[1].type.is_text:
+            return ANYTHING  # the pattern may not match
+        case "substr" | "substring", [_, _, count] if count.low < 0:
+            return ANYTHING
         case "strpos" | "position" | "octet_length" | "length" | "ascii", _:
             return _NOT_NEGATIVE
     return Bounds() if call.name in _TOTAL else ANYTHING
