@@ -14,6 +14,9 @@ from tests.support.domains import CASES, ZONES, Shop, generate, random_source
 
 BOTH = "users u JOIN orders o ON o.user_id = u.id"
 FIRSTS = "SELECT user_id, min(placed)::date first FROM orders GROUP BY 1"
+WAITS = (
+    "SELECT DISTINCT user_id, CASE WHEN delta > 0 THEN interval '36 hours' ELSE '1 hour' END w FROM orders"
+)
 WORLD = "users u JOIN country c ON c.id = u.country_id JOIN region r ON r.id = c.region_id"
 
 # Each set is given by its size, or by its rows: keys joined by "/", and "-" for NULL.
@@ -106,6 +109,16 @@ SETS = [
     ("top FROM (SELECT max(plan) top FROM users GROUP BY city) t", "free plus pro"),
     ("segment FROM (SELECT DISTINCT segment, city FROM users) t", "retail trade -"),
     ("d::text FROM (SELECT DISTINCT round(discount, 1) d, user_id FROM orders) t", "0 0.1 -"),
+    ("m::text FROM (SELECT min(round(discount, 1)) m FROM orders GROUP BY user_id) t", "0 0.1 -"),
+    ("(max(round(discount, 1)) OVER (PARTITION BY user_id))::text FROM orders", "0 0.1 -"),
+    ("m::text FROM (SELECT max(discount) m FROM orders GROUP BY user_id) t WHERE m > 0.08", "0.09 0.10"),
+    (f"w::text FROM ({WAITS}) t", 2),
+    (f"extract(hour FROM w) FROM ({WAITS}) t", "1 12"),
+    (
+        "floor(extract(day FROM w) / 200)"
+        " FROM (SELECT DISTINCT user_id, placed - '2024-01-01' w FROM orders) t",
+        "0 1",
+    ),
     ("lag(plan) OVER (PARTITION BY city ORDER BY id) FROM users", "free plus pro -"),
     # Dates and times
     ("extract(year FROM born) FROM users", 60),
@@ -239,6 +252,7 @@ def test_sets_do_not_change_with_private_data(shop):
         ("logged::date FROM orders WHERE logged > '2024-01-01'", "No upper bound is known for orders.logged"),
         ("placed FROM orders", "date_trunc"),
         ("free::text FROM orders WHERE free IN (1.5, 2)", "orders.free"),  # 1.50 would pass, too
+        ("extract(day FROM wait) FROM orders WHERE wait = '2 days'", "orders.wait"),  # so would 48 hours
         ("score FROM users", "floor or width_bucket"),
         ("amount FROM orders", "more than 1,000,000 groups"),
         ("date_trunc('second', placed) FROM orders", "more than 1,000,000 groups"),

@@ -114,6 +114,8 @@ def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPu
     if needed and is_public(node, needed):
         return [replace(scenario, public=(*scenario.public, Listing(node, in_order(needed), UNKNOWN)))]
 
+    if isinstance(node, Aggregate | Window):
+        scenario = replace(scenario, keys=tuple(spellings.after(node, key) for key in scenario.keys))
     wanted = _wanted(scenario)
     match node:
         case Join("left" | "full") if not wanted.isdisjoint(
@@ -128,9 +130,6 @@ def _flatten(node: Relation, scenario: Scenario, policy: Policy, is_public: IsPu
             ]
         case Aggregate(source, keys, calls):
             # The keys of a group are those of one of its rows. With no keys, there may be no row.
-            scenario = replace(
-                scenario, keys=tuple(spellings.after_grouping(key, node) for key in scenario.keys)
-            )
             scenario = _descend(scenario, [source] if keys else [])
             return _picks(node, [(c, call) for c, call in calls if c in wanted], scenario, policy)
         case Window(source, windows):
