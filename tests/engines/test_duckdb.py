@@ -215,3 +215,9 @@ def test_one_key_whose_local_time_overflows_does_not_take_the_place_of_the_null_
     key = "CASE WHEN id < 20 THEN to_timestamp(9223372036000 - height) END"
     sql = f"SELECT count(*) FROM users GROUP BY {key}"
     assert readings.ask(sql, 1e6, time_zone="Asia/Tokyo").rows == [(980,)]
+
+
+@pytest.mark.parametrize("inner", ["DISTINCT id, {} AS x FROM users", "min({}) AS x FROM users GROUP BY id"])
+def test_a_numeric_has_one_spelling_in_the_rows_and_in_the_set_of_groups(readings, inner):
+    sql = f"SELECT x::text, count(*) FROM (SELECT {inner.format('round(age, 1)')}) t WHERE x < 22 GROUP BY 1"
+    assert {row for row in readings.ask(sql, 1e6).rows if row[1]} == {("20", 500), ("21", 500)}

@@ -98,6 +98,8 @@ def aggregate(w: Writer, function: AggregateCall, columns: Mapping[Column, Term]
             shape, (value, *default) = unify(w, [x, *rest[1:]], x.type)
             if x.kind == "interval" and name in ("min", "max"):
                 value = w.spell("one spelling of interval", value)
+            if name in ("min", "max"):
+                shape = decimals.in_one_spelling(shape, function.args[0].type)
             if rest and int(rest[0].low) < 0:
                 raise w.refusal(f"a negative offset in {name}")
             sql = called(value, *(str(other.low) for other in rest[:1]), *default)

@@ -15,7 +15,7 @@ from fractions import Fraction
 
 from dp4sql_proxy.algebra.literals import read_number, scale_of
 from dp4sql_proxy.engines.translation.terms import DIGITS, Bound, Term, Writer, literal
-from dp4sql_proxy.policy.types import FLOAT8, NUMERIC
+from dp4sql_proxy.policy.types import FLOAT8, NUMERIC, SqlType
 
 MOST_SCALE = 22
 QUOTIENT_SCALE = 16
@@ -69,6 +69,11 @@ def from_float(w: Writer, x: Term) -> Term:
 
 def to_float(w: Writer, x: Term) -> Term:
     return Term(w.spell("decimal to double", x), FLOAT8, nullable=x.nullable)
+
+
+def in_one_spelling(x: Term, type: SqlType) -> Term:
+    """As `guards.canonical` spells a key or an extreme. A set of groups counts on that spelling."""
+    return replace(x, padded=False) if type == NUMERIC else x
 
 
 def fits(terms: Sequence[Term]) -> bool:

@@ -143,6 +143,8 @@ class _Printer(Printer):
             for key in grouping.keys
             if kind(key.type) == "interval"
         }
+        for key in grouping.keys:
+            self._terms[key] = decimals.in_one_spelling(self._terms[key], key.type)
         keys = ", ".join(respelt[key].sql if key in respelt else self.name(key) for key in grouping.keys)
         return self.define(
             outputs, made | respelt, source + (f" GROUP BY {keys or '()'}" if keys or not made else "")
