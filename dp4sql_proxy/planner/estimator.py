@@ -4,7 +4,7 @@
 of ε. `Estimator.run` puts that share in a purse, and a part can draw noise only by spending its purse.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -17,6 +17,7 @@ from dp4sql_proxy.mechanisms.noise import Purse, Sensitivity
 from dp4sql_proxy.planner.estimation.calls import Recipe, Recipes, clearly_positive
 from dp4sql_proxy.planner.estimation.cells import Fetch, Groups
 from dp4sql_proxy.planner.estimation.keys import ROW_COUNT, GroupChoice, Key
+from dp4sql_proxy.planner.estimation.moments import Product, Sample
 from dp4sql_proxy.planner.estimation.needs import Needs, Part, Results, Total
 from dp4sql_proxy.planner.estimation.releases import release
 from dp4sql_proxy.planner.estimation.rows import Rows, Unbounded
@@ -133,6 +134,12 @@ class Estimator:
         """A capped part does too, since it may fall back on its inferred bound."""
         used = {part.rows for part in self._parts} | ({self._choice.rows} if self._choice else set())
         return any(rows.uses_frequencies for rows in used)
+
+    def products(self) -> Iterator[tuple[Sample, Product, bool]]:
+        """Each product of two values that is summed, and whether it is on the capped route."""
+        capped = {part.what for part in self._parts}
+        for sample, products in self._needs.products.items():
+            yield from ((sample, product, sample in capped) for product in products if len(product) == 2)
 
     def describe(self) -> list[str]:
         lines = [

@@ -25,7 +25,7 @@ from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.fan_out import refuse_unpaid_work
 from dp4sql_proxy.planner.hardening import POSTGRES, Dialect, soften
 from dp4sql_proxy.planner.pushdown import push_down
-from dp4sql_proxy.planner.rehearsal import rehearsal
+from dp4sql_proxy.planner.rehearsal import rehearsal, sums_of_products
 from dp4sql_proxy.planner.split import split
 from dp4sql_proxy.planner.steps import Step, Steps
 from dp4sql_proxy.planner.ties import break_ties, in_total_order, reads_private_table
@@ -79,6 +79,9 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
         select = _with_margins(select, steps.margins)
     refuse_unpaid_work(select.relation, selected(select), policy)
     released = steps.needed_by(select.relation)
+    for step in released:
+        for sums in sums_of_products(step.estimator):
+            dialect.harden(sums)  # an engine may have too few digits
     if not released and _reads_table(select.relation) and dialect.can_run(select):
         return Plan(streamed=select, public_part=select)
     lookups: list[tuple[str, Select]] = []

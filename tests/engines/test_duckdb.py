@@ -221,3 +221,25 @@ def test_one_key_whose_local_time_overflows_does_not_take_the_place_of_the_null_
 def test_a_numeric_has_one_spelling_in_the_rows_and_in_the_set_of_groups(readings, inner):
     sql = f"SELECT x::text, count(*) FROM (SELECT {inner.format('round(age, 1)')}) t WHERE x < 22 GROUP BY 1"
     assert {row for row in readings.ask(sql, 1e6).rows if row[1]} == {("20", 500), ("21", 500)}
+
+
+@pytest.mark.parametrize("call", ["variance(height)", "covar_pop(height, paid)", "stddev(fine)"])
+def test_a_spread_that_needs_too_many_digits_is_refused_before_the_charge(readings, call):
+    before = readings.run(readings.ledger.balances("ann"))
+    with pytest.raises(Unsupported, match="38 digits"):
+        readings.ask(f"SELECT {call} FROM users")
+    assert readings.run(readings.ledger.balances("ann")) == before
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("var_pop(paid)", 83333.25),
+        ("var_pop(id)", 83333.25),
+        ("var_pop(least(greatest(height, 0), 200))", 1302.08),
+        ("covar_pop(height, age)", 1 / 32),
+    ],
+)
+def test_a_spread_that_fits_is_answered(readings, call, expected):
+    ((found,),) = readings.ask(f"SELECT {call} FROM users", 1e9).rows
+    assert float(found) == pytest.approx(expected, rel=0.01)

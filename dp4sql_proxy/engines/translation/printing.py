@@ -81,7 +81,7 @@ def translate_select(
             return _Printer(Writer(vocabulary, zone, room), sources, given).text(select, as_text)
     raise Writer(vocabulary).refusal(
         f"an aggregate that needs more than {DIGITS} digits",
-        "Ask the curator to declare the column's range, or round or rescale the value.",
+        "Bound the value with LEAST and GREATEST, round it, or ask the curator to declare its range.",
     )
 
 
