@@ -65,6 +65,9 @@ class Run:
                 self.given[name] = await self._remembered_rows(part, snapshot)
         for step in steps:
             check_fan_out(self._fan_out(step))
+            listed = self.given.get(_groups_of(step), ())
+            if len(set(map(tuple, listed))) < len(listed):
+                raise AssertionError("a group that is listed twice would be measured twice")
 
     async def measure(self, step: Step, snapshot: Snapshot) -> None:
         """Reads private data, so the step must have been paid for."""

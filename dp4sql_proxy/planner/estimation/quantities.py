@@ -35,9 +35,7 @@ class Quantity:
     """Dates count days, and times seconds."""
 
     name: str
-    value: (
-        Expr  # an integer or a numeric, in `unit`s. Whatever the data, it is not NULL and lies in the range
-    )
+    value: Expr  # an integer or a numeric, in `unit`s. Whatever the data, it is in range and not NULL
     present: Expr  # false where the argument is NULL or not finite. `value` is then the nearest to 0
     low: Fraction
     high: Fraction
