@@ -112,7 +112,8 @@ def _call(name: str, *args: exp.Expr) -> exp.Anonymous:
 
 class _Parser(PostgresParser):
     def _parse_statement(self) -> exp.Expr | None:
-        return self._parse_select(nested=True)
+        # sqlglot stops after an operand in parentheses.
+        return self._parse_query_modifiers(self._parse_set_operations(self._parse_select(nested=True)))
 
     # The ways in which sqlglot's clauses ask for an expression.
 
@@ -165,7 +166,7 @@ class _Parser(PostgresParser):
         right: exp.Expr
         if self._match_set((TokenType.ANY, TokenType.ALL)):
             quantifier = exp.Any if self._prev.token_type == TokenType.ANY else exp.All
-            right = quantifier(this=self._operand())
+            right = quantifier(this=_as_subquery(self._operand()))
         else:
             right = self._operand()
         if name in COMPARISONS:
@@ -251,7 +252,7 @@ class _Parser(PostgresParser):
         self._expect("(")
         node: exp.Expr
         if self._curr.token_type in _QUERY_STARTS:
-            node = exp.Subquery(this=self._parse_select())
+            node = exp.Subquery(this=self._parse_statement())
         else:
             items = self._parse_csv(self._parse_disjunction)
             if self._curr.token_type in _AFTER_A_QUERY:
@@ -334,6 +335,14 @@ class _Parser(PostgresParser):
     def _expect(self, text: str) -> None:
         if not self._match_text_seq(text):
             self.raise_error(f"Expected {text}")
+
+
+def _as_subquery(node: exp.Expr) -> exp.Expr:
+    """ANY (ARRAY(SELECT ...)) is ANY (SELECT ...)."""
+    match node:
+        case exp.Paren(this=exp.Array(expressions=[exp.Select() | exp.SetOperation() as query])):
+            return exp.Subquery(this=query)
+    return node
 
 
 def _balanced(connector: type[exp.Binary], parts: list[exp.Expr]) -> exp.Expr:
