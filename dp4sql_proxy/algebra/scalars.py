@@ -26,7 +26,7 @@ from dp4sql_proxy.algebra.signatures import (
     plain,
 )
 from dp4sql_proxy.algebra.spellings import lower_function
-from dp4sql_proxy.algebra.walk import subexpressions
+from dp4sql_proxy.algebra.walk import operands, subexpressions
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.policy.types import BOOL, INT4, NUMERIC, TEXT, UNKNOWN, SqlType
 
@@ -163,6 +163,8 @@ class _Lowering:
             node = node.this
         container = self.lower(node)
         match indexes:
+            case [exp.Literal(this="1")] if _is_match(container):
+                return call("substring", *operands(container))
             case [exp.Slice() as bounds]:
                 # A slice stops at the array's own bounds.
                 low = self.lower(bounds.this) if bounds.this else Constant(str(-(2**31)), INT4)
@@ -177,6 +179,11 @@ def _bare(node: exp.Expr) -> exp.Expr:
     while isinstance(node, exp.Paren):
         node = node.this
     return node
+
+
+def _is_match(expr: Expr) -> bool:
+    """regexp_match(s, pattern), whose first element is substring(s FROM pattern)."""
+    return isinstance(expr, Call) and expr.name == "regexp_match" and len(expr.args) == 2
 
 
 def _is_bare_query(node: exp.Expr) -> bool:

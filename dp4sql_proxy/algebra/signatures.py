@@ -206,6 +206,8 @@ def aggregate_type(name: str, arg_types: Sequence[SqlType]) -> SqlType:
         return array_of(plain(arg_types[0]))
     if name == "percentile_disc" and len(arg_types) == 2:
         return array_of(plain(arg_types[1])) if element_of(arg_types[0]) else plain(arg_types[1])
+    if name == "percentile_cont" and element_of(arg_types[0]):
+        return array_of(plain(arg_types[1]))
     return _look_up(AGGREGATES, name, arg_types)
 
 

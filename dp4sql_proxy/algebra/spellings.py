@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial, reduce
 
+from dp4sql_proxy.algebra.build import TRUE, not_null, when
 from dp4sql_proxy.algebra.casts import fold_cast
 from dp4sql_proxy.algebra.ir import Call, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.signatures import call, element_of, kind, plain
@@ -53,6 +55,7 @@ _RANGES = {
     "tsrange": "timestamp",
     "tstzrange": "timestamptz",
 }
+_MOST_COUNTED = 20
 _INTERVAL_PARTS = {
     **dict.fromkeys(("years", "months", "weeks", "days", "hours", "mins"), INT4),
     "secs": FLOAT8,
@@ -79,6 +82,16 @@ def lower_function(name: str, args: Sequence[Expr], now: str | None) -> Expr:
             _RANGES.get(range_type) == kind(x.type) and _is_simple(x) and (test := _in_range(x, ends))
         ):
             return test
+        case "format", [Constant(str(template)), *values] if parts := _formatted(template, values):
+            return call("concat", *parts)
+        case "num_nulls" | "num_nonnulls", _ if len(args) <= _MOST_COUNTED and all(map(_is_known, args)):
+            tests = (call("is null", arg) if name == "num_nulls" else not_null(arg) for arg in args)
+            ones: list[Expr] = [when(test, Constant("1", INT4), Constant("0", INT4)) for test in tests]
+            return reduce(partial(call, "+"), ones)
+        case "enum_range", [Constant(_, type)] if type.labels:
+            return call("array", *(Constant(label, type) for label in type.labels))
+        case "string_to_array", [Constant(str(text)), Constant(str(separator))] if text and separator:
+            return call("array", *(Constant(item, TEXT) for item in text.split(separator)))
         case "make_interval", _:
             return call(name, *_interval_parts(args))
         case "||", [Constant(str(start)) as left, Constant(str(end)) as right] if (
@@ -128,17 +141,26 @@ def _overlaps(args: Sequence[Expr]) -> Expr:
     return call("overlaps", *ends)
 
 
+def _formatted(template: str, values: Sequence[Expr]) -> list[Expr] | None:
+    """The arguments of a concat, if the template has nothing but a `%s` for each value."""
+    first, *rest = texts = template.split("%s")
+    if len(rest) != len(values) or any("%" in text for text in texts) or not all(map(_is_known, values)):
+        return None
+    pairs = zip(values, (Constant(text, TEXT) for text in rest), strict=True)
+    return [Constant(first, TEXT), *(part for pair in pairs for part in pair)]
+
+
 def _in_range(x: Expr, args: Sequence[Expr]) -> Expr | None:
     """As two comparisons, from which groups and bounds can be inferred."""
     match *args, Constant("[)", TEXT):
-        case [
-            Constant(str()) as low,
-            Constant(str()) as high,
-            Constant("[)" | "[]" | "(]" | "()" as ends),
-            *_,
-        ]:
-            above, below = (">=" if ends[0] == "[" else ">"), ("<=" if ends[1] == "]" else "<")
-            return call("and", call(above, x, low), call(below, x, high))
+        case [low, high, Constant("[)" | "[]" | "(]" | "()" as ends), *_]:
+            above = call(">=" if ends[0] == "[" else ">", x, low)
+            below = call("<=" if ends[1] == "]" else "<", x, high)
+            if all(isinstance(end, Constant) and end.text for end in (low, high)):
+                return call("and", above, below)
+            if _is_simple(low) and _is_simple(high):
+                # An end that is NULL is open.
+                return when(not_null(x), call("and", *(call("coalesce", t, TRUE) for t in (above, below))))
     return None
 
 
@@ -148,4 +170,8 @@ def _is_simple(expr: Expr) -> bool:
 
 
 def _is_scalar(expr: Expr) -> bool:
-    return expr.type != UNKNOWN and not element_of(expr.type)
+    return _is_known(expr) and not element_of(expr.type)
+
+
+def _is_known(expr: Expr) -> bool:
+    return expr.type != UNKNOWN
