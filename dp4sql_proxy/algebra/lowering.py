@@ -10,6 +10,7 @@ from dp4sql_proxy.algebra import build
 from dp4sql_proxy.algebra.array_elements import pick_elements
 from dp4sql_proxy.algebra.block import Block, cut, sort_key
 from dp4sql_proxy.algebra.build import TRUE, all_of, conjuncts
+from dp4sql_proxy.algebra.constants import constants
 from dp4sql_proxy.algebra.copying import MAX_OPERATORS, check_size, too_large
 from dp4sql_proxy.algebra.decorrelation import dependent_join
 from dp4sql_proxy.algebra.dialect import parse
@@ -27,13 +28,19 @@ from dp4sql_proxy.algebra.ir import (
     Values,
 )
 from dp4sql_proxy.algebra.query import Query
-from dp4sql_proxy.algebra.scalars import Context, elements_of, parse_type
+from dp4sql_proxy.algebra.scalars import Context, parse_type
 from dp4sql_proxy.algebra.scope import Named, Scope, only, renamed, unwrapped
 from dp4sql_proxy.algebra.set_operations import coerce, combine, common_type
 from dp4sql_proxy.algebra.subqueries import attach, keep_where
+from dp4sql_proxy.algebra.table_functions import (
+    move_to_from,
+    require_constant_bounds,
+    table_function,
+    unsupported_in_from,
+)
 from dp4sql_proxy.algebra.translation import Translator
 from dp4sql_proxy.algebra.unpivoting import listed_rows
-from dp4sql_proxy.algebra.walk import columns_of, in_order, reads
+from dp4sql_proxy.algebra.walk import columns_of, in_order, map_expressions, reads, substitute
 from dp4sql_proxy.algebra.whole_rows import PRESENT, count_presence
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.model import Policy
@@ -45,6 +52,7 @@ _MODIFIERS = ("with_", "order", "limit", "offset")
 
 def lower(query: Query, policy: Policy) -> Select:
     tree = parse(query.resolved.sql)
+    move_to_from(tree)
     select, _ = _Lowering(query, policy, count_presence(tree)).query(tree, Scope())
     check_size(select.relation)
     relation = pick_elements(count_distinct_rows(select.relation))
@@ -95,6 +103,9 @@ class _Lowering:
             raise too_large()
         scope = scope.with_ctes(node.args.get("with_"))
         match node:
+            case exp.Select(expressions=[exp.Star()]):  # sqlglot wraps the VALUES of a CTE or UNION so
+                only(node, "expressions", "from_", *_MODIFIERS)
+                select, names = self.query(node.args["from_"].this, scope)
             case exp.Select():
                 clauses = ("expressions", "distinct", "from_", "joins", "where", "group", "having", "windows")
                 only(node, *clauses, *_MODIFIERS)
@@ -118,10 +129,8 @@ class _Lowering:
             case _:
                 raise Unsupported(f"{node.key.upper()} is not supported here", "Use a SELECT.")
         if order := node.args.get("order"):
-            by_position = (
-                sort_key(key, select.columns[int(unwrapped(key.this).name) - 1]) for key in order.expressions
-            )
-            select = replace(select, order=tuple(by_position))
+            keys = (sort_key(key, select.columns[_position(key.this, names)]) for key in order.expressions)
+            select = replace(select, order=tuple(keys))
         return cut(select, node, self.translator(scope)), names
 
     def values(self, node: exp.Values, scope: Scope) -> Select:
@@ -148,8 +157,13 @@ class _Lowering:
         alias = node.args.get("alias")
         match node:
             case exp.Table(this=exp.Anonymous()) | exp.Lateral(this=exp.Anonymous()):
+                only(node, "this", "alias", "joins", "ordinality")
+                source = self.function(node, scope).called(alias, node.this.name)
+            case exp.Table(this=exp.Values()):  # so it is parsed where it begins a join
                 only(node, "this", "alias", "joins")
-                source = self.function(node.this, scope).called(alias, node.this.name)
+                source = _derived(*self.query(node.this, scope)).called(alias)
+            case exp.Unnest() | exp.Table(this=exp.Unnest() | None):
+                raise unsupported_in_from("ROWS FROM, or unnest() of several arrays,")
             case exp.Table():
                 only(node, "this", "db", "alias", "joins")
                 source = self.table(node, scope).called(alias, node.name)
@@ -166,7 +180,7 @@ class _Lowering:
             case exp.Subquery() | exp.Values():
                 source = _derived(*self.query(node, scope)).called(alias)
             case _:
-                raise _unsupported_in_from(node.key)
+                raise unsupported_in_from(node.key)
         if node.alias_or_name in self.counted:
             source = source.with_presence(node.alias_or_name)
         return self.joined(source, node, scope)
@@ -184,25 +198,23 @@ class _Lowering:
         scan = build.scan(table)
         return _Source(scan, [(c.name, scan.column(c.name)) for c in table.exposed_columns], {})
 
-    def function(self, node: exp.Anonymous, scope: Scope) -> _Source:
-        translator = self.translator(scope)
-        if node.name == "unnest" and len(node.expressions) == 1:
-            array = translator.without_subqueries(node.expressions[0], "unnest")
-            if items := elements_of(array):
-                column = Column(node.name, items[0].type)
-                return _Source(listed_rows((column,), [(item,) for item in items]), [(node.name, column)], {})
-        if node.name != "generate_series" or len(node.expressions) > 3:
-            raise _unsupported_in_from(f"{node.name}()")
-        start, stop, *step = (
-            translator.without_subqueries(arg, "generate_series") for arg in node.expressions
-        )
-        column = Column(node.name, common_type(start.type, stop.type))
-        series = Series(column, start, stop, step[0] if step else build.constant(1, column.type))
-        return _Source(series, [(node.name, column)], {})
+    def function(self, node: exp.Table | exp.Lateral, scope: Scope) -> _Source:
+        name, translator = node.this.name, self.translator(scope)
+        rows = table_function(name, translator.without_subqueries(node.this, name))
+        names = ["value" if name.startswith("jsonb_array_elements") else name]
+        if node.args.get("ordinality"):
+            names.append("ordinality")
+        if len(names) > len(rows.columns):
+            raise unsupported_in_from(f"{name}() WITH ORDINALITY")
+        return _Source(rows.relation, list(zip(names, rows.columns, strict=False)), {})
 
     def join(self, left: _Source, node: exp.Join, scope: Scope) -> _Source:
         only(node, "this", "on", "using", "side", "kind")
         right = self.item(node.this, scope.with_columns(left.visible))
+        if isinstance(series := right.relation, Series):
+            known = constants(left.relation)
+            right = replace(right, relation=map_expressions(series, lambda bound: substitute(bound, known)))
+            require_constant_bounds(right.relation)
         columns, visible = [*left.columns, *right.columns], {**left.visible, **right.visible}
         translator = self.translator(scope.with_columns(visible))
         condition = translator.scalar(node.args["on"]) if node.args.get("on") else TRUE
@@ -240,6 +252,16 @@ def _derived(select: Select, names: Sequence[str]) -> _Source:
     return _Source(select.relation, list(zip(names, select.columns, strict=True)), {}, select.order)
 
 
+def _position(key: exp.Expr, names: Sequence[str]) -> int:
+    """A set operation is sorted by number, and VALUES by name."""
+    key = unwrapped(key)
+    if key.is_int:
+        return int(key.name) - 1
+    if isinstance(key, exp.Column) and key.name in names:
+        return names.index(key.name)
+    raise Unsupported("an expression in the ORDER BY of VALUES is not supported", "Sort in an outer SELECT.")
+
+
 def _using(
     names: Sequence[str], left: Mapping[str, Expr], right: Mapping[str, Expr], side: str
 ) -> tuple[Expr, Named]:
@@ -253,10 +275,3 @@ def _using(
             (name, Call("coalesce", (a, b), type) if side == "FULL" else b if side == "RIGHT" else a)
         )
     return all_of(tests), merged
-
-
-def _unsupported_in_from(what: str) -> Unsupported:
-    return Unsupported(
-        f"{what} in FROM is not supported in a query on protected data",
-        "Use tables, subqueries, VALUES or generate_series. To test an array, use = ANY(...).",
-    )

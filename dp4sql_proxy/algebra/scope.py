@@ -41,7 +41,7 @@ class Scope:
             raise Unsupported(
                 f"{node.table}.{node.name} is a whole row or a system column, which is not supported in a "
                 "query on protected data",
-                "Name the table's ordinary columns.",
+                "Name the table's ordinary columns. For JSON, use json_build_object().",
             )
         return found
 

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from dp4sql_proxy.algebra import signatures
 from dp4sql_proxy.algebra.build import all_of, any_of, not_, predicate
+from dp4sql_proxy.algebra.constants import constants, is_one_row
 from dp4sql_proxy.algebra.ir import Column, Constant, Expr, Select
 from dp4sql_proxy.algebra.scalars import Context, lower_scalar, operator_name
 from dp4sql_proxy.algebra.scope import Scope, only, unwrapped
@@ -43,11 +44,12 @@ class Translator:
         return lower_scalar(node, resolve, self._context)
 
     def without_subqueries(self, node: exp.Expr, place: str) -> Expr:
-        if node.find(exp.Query):
+        value = self.scalar(node)
+        if not reads(value).isdisjoint(self.subqueries):
             raise Unsupported(
                 f"a subquery in {place} is not supported in a query on protected data", "Use a constant."
             )
-        return self.scalar(node)
+        return value
 
     def reads(self, exprs: Iterable[Expr], computed: Set[Column] = frozenset()) -> frozenset[Column]:
         """The columns that the expressions read, also within subqueries that are not yet `computed`."""
@@ -82,7 +84,8 @@ class Translator:
             select = self._lower_query(node)
             if len(select.columns) != 1:
                 raise Unsupported("comparing a row with a subquery is not supported", "Use IN or EXISTS.")
-            return self._stand_in(Scalar(select.relation, select.columns[0]))
+            known = constants(select.relation) if is_one_row(select.relation) else {}
+            return known.get(select.columns[0]) or self._stand_in(Scalar(select.relation, select.columns[0]))
         only(node, "this", "query", "expression", "operator")
         every = isinstance(node.expression, exp.All)
         name = "=" if isinstance(node, exp.In) else operator_name(node) or ""

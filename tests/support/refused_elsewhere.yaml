@@ -4,6 +4,7 @@ duckdb:
   - "corners: cleaning a path with a regular expression"
   - "corners: containment in a JSON document"
   - "corners: periods that overlap"
+  - "corners: unnesting a public array over private rows"
   - "public_facts: a recursive walk of a public tree"
   - "public_facts: unnesting a public array"
 trino:
@@ -13,6 +14,7 @@ trino:
   - "corners: cleaning a path with a regular expression"
   - "corners: containment in a JSON document"
   - "corners: periods that overlap"
+  - "corners: unnesting a public array over private rows"
   - "dates: age from the date of birth"
   - "expressions: text functions of a declared set"
   - "expressions: a regular expression"

@@ -129,7 +129,7 @@ SELECT count(*) FROM (SELECT customer_id FROM analytics.events EXCEPT ALL SELECT
 SELECT v.metric, sum(v.amount) FROM orders o, LATERAL (VALUES ('gross', o.total), ('discount', o.total * o.discount)) v (metric, amount) GROUP BY 1;
 
 -- unnesting a public array over private rows
--- unsupported: 0A000
+-- inferred: 42501
 SELECT tag, sum(i.quantity) FROM order_items i JOIN products p ON p.id = i.product_id, unnest(p.tags) AS tag GROUP BY tag;
 
 -- a recursive public CTE joined to private rows
