@@ -63,6 +63,8 @@ def total_cost(steps: Sequence[Step], policy: Policy) -> Mapping[str, Cost]:
 
 
 def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) -> Plan:
+    if "TABLESAMPLE" in query.resolved.impure:
+        raise Unsupported("TABLESAMPLE cannot be used on an exposed table", "Leave it out.")
     if query.resolved.impure:
         raise Unsupported(
             f"{min(query.resolved.impure)} cannot be used in a query on an exposed table",

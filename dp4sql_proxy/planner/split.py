@@ -6,15 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from dp4sql_proxy.algebra.build import all_equal, constant, not_null, predicate
+from dp4sql_proxy.algebra.build import all_of, conjuncts, constant, predicate
 from dp4sql_proxy.algebra.copying import fresh
+from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
+    Call,
     Column,
     Expr,
     Extend,
     Filter,
+    Given,
     Join,
     Limit,
     Relation,
@@ -23,21 +26,33 @@ from dp4sql_proxy.algebra.ir import (
     Window,
 )
 from dp4sql_proxy.algebra.liveness import needed_below, prune
-from dp4sql_proxy.algebra.nullability import required
-from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.algebra.separation import separated
-from dp4sql_proxy.algebra.walk import columns_of, expressions, map_inputs, nodes, reads, selected
+from dp4sql_proxy.algebra.walk import (
+    columns_of,
+    expressions,
+    in_order,
+    map_inputs,
+    nodes,
+    operands,
+    reads,
+    selected,
+    substitute,
+)
 from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
-from dp4sql_proxy.inference.facts import Columns, facts, join_equalities
+from dp4sql_proxy.inference.facts import Columns, Facts, facts
 from dp4sql_proxy.inference.rules import effects, is_public
+from dp4sql_proxy.planner.empty_groups import has_rows, values_first
+from dp4sql_proxy.planner.estimation.rows import Unbounded
 from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.measuring import has_public_groups
 from dp4sql_proxy.planner.owners import owned
 from dp4sql_proxy.planner.pushdown import push_down
+from dp4sql_proxy.planner.remedies import with_remedy
 from dp4sql_proxy.planner.rewrites.branches import by_branch
 from dp4sql_proxy.planner.rewrites.calendars import by_public_row, calendar
 from dp4sql_proxy.planner.rewrites.existence import with_matched_values
 from dp4sql_proxy.planner.rewrites.full_joins import as_unions
+from dp4sql_proxy.planner.rewrites.labels import labels_as_keys
 from dp4sql_proxy.planner.rewrites.modes import from_counts, is_mode
 from dp4sql_proxy.planner.rewrites.partitions import joined_to_groups
 from dp4sql_proxy.planner.steps import Steps
@@ -68,6 +83,7 @@ class _Splitter:
     steps: Steps
     repeated: frozenset[Hashable]  # the shapes of aggregations that may be copies of one another
     outcomes: dict[Hashable, Relation | Exception] = field(default_factory=dict)
+    unsure: set[Given] = field(default_factory=set)  # releases whose empty groups could not be dropped
 
     def public(self, relation: Relation, needed: Columns, empties: Empties = Empties.KEEP) -> Relation:
         """The relation, with released values in place of all that is private in it."""
@@ -89,7 +105,8 @@ class _Splitter:
                 empties = Empties.DROP
             case Limit() | Filter() if empties is Empties.KEEP:
                 empties = Empties.DROP_IF_KNOWN
-        return map_inputs(relation, lambda source: self.public(source, below, empties))
+        result = map_inputs(relation, lambda source: self.public(source, below, empties))
+        return values_first(result, self.unsure) if isinstance(result, Limit) else result
 
     def _matched(self, join: Join, needed: Columns) -> Relation:
         """The join, whose left side is public, with its right side released."""
@@ -114,6 +131,8 @@ class _Splitter:
         if key not in self.outcomes:
             try:
                 self.outcomes[key] = self._best(aggregate, needed, empties)
+            except Unbounded as refusal:
+                self.outcomes[key] = with_remedy(refusal, aggregate, self.policy)
             except (WouldReveal, Unsupported) as refusal:
                 self.outcomes[key] = refusal
         if isinstance(outcome := self.outcomes[key], Exception):
@@ -169,6 +188,8 @@ class _Splitter:
             margins = self.steps.margins
             margins |= {column: margins[value] for column, value in found.values.items() if value in margins}
             return padded if is_public(padded, needed, self.policy) else None
+        if labelled := labels_as_keys(aggregate, self.policy):
+            return self.public(labelled, needed, empties)
         if (source := as_unions(aggregate.input)) is not aggregate.input:
             read = reads(*expressions(aggregate))
             source = prune(push_down(source, self.policy), read)
@@ -214,54 +235,52 @@ class _Splitter:
         return result
 
     def _narrowed(self, side: Relation, join: Join) -> Relation:
-        """The join's right side, aggregating only the groups that a public filter on its left lets through.
+        """The join's right side, aggregating only the groups that public rows on its left can meet.
 
-        Fewer groups mean less noise. But copies of one aggregation must stay alike, to share their release.
+        That pays if those rows are filtered, or if the groups would otherwise need a threshold. But copies of
+        one aggregation must stay alike, to share their release.
         """
         if isinstance(side, Filter | Extend):
             return map_inputs(side, lambda source: self._narrowed(source, join))
         if not isinstance(side, Aggregate) or _shape(side) in self.repeated or join.kind == "full":
             return side
-        on = [(e.left, e.right) for e in join_equalities(join) if e.right in side.keys and not e.null_safe]
-        theirs = [left for left, _ in on if isinstance(left, Column)]
-        known = facts(join.left, self.policy)
-        for part in _suppliers(join.left) if on and len(theirs) == len(on) else ():
+        left = frozenset(columns_of(join.left))
+        on = [test for test in conjuncts(join.condition) if _matches_key(test, left, side.keys)]
+        theirs = in_order(reads(*on) & left)
+        # Equal values may be spelt differently, so only a bare operand can give way to its equal.
+        bare = all(isinstance(uncast(x), Column) for test in on for x in operands(test))
+        known = facts(join.left, self.policy) if bare else Facts()
+        for part in _suppliers(join.left) if theirs else ():
             columns = known.spelled(theirs, columns_of(part))
-            selective = any(isinstance(node, Filter | Limit) for node in nodes(part))
-            if columns and selective and is_public(part, columns, self.policy):
-                narrowed = Join("semi", side.input, *_matching(part, columns, [key for _, key in on]))
-                return replace(side, input=narrowed) if self.dialect.can_run(Select(part, columns)) else side
+            if not columns or not is_public(part, columns, self.policy):
+                continue
+            copy, renamed = fresh(part)
+            copies = {own: renamed[column] for own, column in zip(theirs, columns, strict=True)}
+            narrowed = replace(side, input=Join("semi", side.input, copy, substitute(all_of(on), copies)))
+            if any(isinstance(node, Filter | Limit) for node in nodes(part)) or (
+                not has_public_groups(side, self.policy) and has_public_groups(narrowed, self.policy)
+            ):
+                return narrowed if self.dialect.can_run(Select(narrowed.input, side.keys)) else side
         return side
 
     def _release(self, aggregate: Aggregate, empties: Empties) -> Relation:
         if not aggregate.keys or not aggregate.calls or empties is Empties.KEEP:
             return self.steps.release(aggregate)
-        if support := _support(aggregate, required(aggregate.input, self.policy)):
-            return Filter(self.steps.release(aggregate), support)
+        if test := has_rows(aggregate, self.policy):
+            return Filter(self.steps.release(aggregate), test)
         if empties is Empties.DROP_IF_KNOWN:
-            return self.steps.release(aggregate)
+            self.unsure.add(released := self.steps.release(aggregate))
+            return released
         count = Column("count", INT8)
         counted = self.steps.release(replace(aggregate, calls=(*aggregate.calls, (count, _COUNT))), unasked=1)
         return Filter(counted, predicate(">", count, constant(0, INT8)))
 
 
-def _support(aggregate: Aggregate, present: Columns) -> Expr | None:
-    """A test of whether a group has rows, from the aggregates that it has anyway."""
-    total = [
-        (c, call)
-        for c, call in aggregate.calls
-        if not call.filter and all(never_null(a, present) for a in call.args)
-    ]
-    tests: list[Expr] = [
-        predicate(">", column, constant(0, INT8)) for column, call in total if call.name == "count"
-    ]
-    tests += [not_null(column) for column, call in total if call.name == "avg"]
-    return tests[0] if tests else None
-
-
-def _matching(part: Relation, columns: Sequence[Column], keys: Sequence[Expr]) -> tuple[Relation, Expr]:
-    copy, renamed = fresh(part)
-    return copy, all_equal(keys, [renamed[column] for column in columns])
+def _matches_key(test: Expr, left: Columns, keys: Sequence[Column]) -> bool:
+    match test:
+        case Call("=", (a, b)):
+            return any(uncast(x) in keys and reads(y) and reads(y) <= left for x, y in ((a, b), (b, a)))
+    return False
 
 
 def _shape(aggregate: Aggregate) -> Hashable:

@@ -134,3 +134,23 @@ def test_a_padded_count_is_zero_where_there_is_no_row_to_pad(helpdesk):
     sql += " LEFT JOIN invoices ON issued_on = day AND net < -1e9"
     assert helpdesk.ask(sql.format("day < '1900-01-01'"), 10**6).rows == [(0,)]
     assert helpdesk.ask(sql.format("true"), 10**6).rows == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "advice"),
+    [
+        (
+            "SELECT q, sum(fee) FROM (SELECT fee, ntile(4) OVER (ORDER BY fee) q FROM tickets) t GROUP BY 1",
+            "Partition it by the entity",
+        ),
+        (
+            "SELECT day, tax > 1, count(net) FROM days LEFT JOIN invoices ON issued_on = day GROUP BY 1, 2",
+            "use an inner join",
+        ),
+    ],
+    ids=["window", "calendar"],
+)
+def test_a_query_with_no_bound_is_told_what_the_analyst_can_change(helpdesk, sql, advice):
+    with pytest.raises(Refusal) as refusal:
+        steps(helpdesk, sql)
+    assert advice in refusal.value.hint
