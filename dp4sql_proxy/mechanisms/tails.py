@@ -59,10 +59,12 @@ class Tail:
         start, stop = (np.log2((ends[first:] + shift) / (edges[top] + shift)) for ends in (lower, upper))
         expected, doubts = _expected(start, stop, seen[first : top + 1], first == bottom, last == len(edges))
         norms = lower[:, None] + (upper - lower)[:, None] * np.arange(1, _POINTS + 1) / _POINTS
-        below = np.tile(seen[:first], (len(expected), 1))
-        counts, doubts = np.hstack([below, expected]), np.hstack([np.zeros_like(below), doubts])
-        prior = Tail(np.ceil(norms) if whole else norms, counts, doubts, _PRIOR[:, 0], top + 1)
-        return prior.given(range(first, last), noisy[first:last], scale)
+        prior = Tail(np.ceil(norms) if whole else norms, expected, doubts, _PRIOR[:, 0], top + 1)
+        tail = prior.given(range(last - first), noisy[first:last], scale)
+        # Only the few models that remain are extended to the bins below.
+        below = np.tile(seen[:first], (len(tail.belief), 1))
+        counts, doubts = np.hstack([below, tail.counts]), np.hstack([np.zeros_like(below), tail.doubts])
+        return replace(tail, counts=counts, doubts=doubts)
 
     def given(self, starts: Sequence[int], noisy: Floats, scale: float) -> "Tail":
         """After seeing noisy counts of the entities in the bins from each of `starts` up to the next."""

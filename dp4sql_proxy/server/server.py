@@ -30,6 +30,7 @@ from dp4sql_proxy.wire.tls import Tls, load_tls
 
 log = logging.getLogger(__name__)
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, a large tally is scanned over and over
 _SHUTTING_DOWN = ("57P01", "terminating connection because the server is shutting down")
 
 
@@ -90,6 +91,7 @@ class Server:
         """Returns on SIGTERM or SIGINT. On SIGHUP, reloads the certificate and what `load` gives."""
         # What was loaded at the start lasts for ever, and scanning it slows every large result.
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         loop = asyncio.get_running_loop()
         received: asyncio.Queue[signal.Signals] = asyncio.Queue()
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):

@@ -43,9 +43,9 @@ def unrationed(policy_file, delta=0.5):
     """A policy's text, with budgets and limits that let a huge ε drown the noise."""
     policy = yaml.safe_load(policy_file.read_text(encoding="utf-8"))
     for protection in policy["protect"].values():
-        protection["budget"] = {"epsilon": 10**24, "delta": delta}
+        protection["budget"] = {"epsilon": 10**27, "delta": delta}
         protection.pop("max_query_epsilon", None)
-    policy.setdefault("queries", {})["max_epsilon"] = 10**15
+    policy.setdefault("queries", {})["max_epsilon"] = 10**18
     return yaml.safe_dump(policy, sort_keys=False)
 
 

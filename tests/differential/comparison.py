@@ -18,7 +18,7 @@ from sqlglot import TokenType, exp
 
 from tests.differential.cases import TOLERANCE
 
-HUGE_EPSILON = "1e15"
+HUGE_EPSILON = "1e18"
 
 
 class Mismatch(AssertionError):

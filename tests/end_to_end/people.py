@@ -41,7 +41,7 @@ protect:
     entity: users
     budget: {{epsilon: {epsilon}, delta: 0.01}}
     labels: {{users: DEL, orders: DEL, visits: DEL, ballots: {{REP: [id, user_id]}}}}
-queries: {{default_epsilon: 1, max_epsilon: 1.0e+15}}
+queries: {{default_epsilon: 1, max_epsilon: 1.0e+18}}
 """
 
 

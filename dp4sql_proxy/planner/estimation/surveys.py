@@ -13,6 +13,7 @@ import numpy as np
 
 from dp4sql_proxy.algebra.build import as_columns, cast, constant
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Expr, Select
+from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.mechanisms.magnitudes import Location, Magnitudes
 from dp4sql_proxy.mechanisms.noise import Purse
 from dp4sql_proxy.planner.estimation import arithmetic as sql
@@ -113,6 +114,18 @@ async def _locate(
 
 
 async def _histograms(fetch: Fetch, rows: Rows, surveys: Sequence[_Survey]) -> list[list[int]]:
+    select, surveyed = _statement(rows, tuple(surveys))
+    histograms = [[0] * len(survey.bins) for survey in surveys]
+    for point, found, count in await fetch(select, {}):
+        if found is not None and math.isfinite(found):
+            number = surveyed[point]
+            histograms[number][surveys[number].bins.index(found)] += count
+    return histograms
+
+
+@memoised(256)
+def _statement(rows: Rows, surveys: Sequence[_Survey]) -> tuple[Select, list[int]]:
+    """Counts the owners by point and bin. The list says which survey each point belongs to."""
     assert rows.owned is not None
     columns: dict[AggregateCall, Column] = {}
 
@@ -140,9 +153,4 @@ async def _histograms(fetch: Fetch, rows: Rows, surveys: Sequence[_Survey]) -> l
     relation, keys = as_columns(relation, [layer, bin])
     owners = Column("owners", INT8)
     select = Select(Aggregate(relation, keys, ((owners, sql.count_of()),)), (*keys, owners))
-    histograms = [[0] * len(survey.bins) for survey in surveys]
-    for point, found, count in await fetch(select, {}):
-        if found is not None and math.isfinite(found):
-            number = points[point][0]
-            histograms[number][surveys[number].bins.index(found)] += count
-    return histograms
+    return select, [number for number, _ in points]
