@@ -38,21 +38,25 @@ PROBES = {
         (SELECT FROM orders GROUP BY o_custkey HAVING count(*) > 99 AND o_custkey = c_custkey)""",
     "first match": """SELECT count(*) FROM (SELECT o_orderkey FROM orders WHERE o_custkey + 0 = {key}
         OR o_totalprice + 0 < 0 ORDER BY o_orderkey LIMIT 1) first""",
+    "costly pattern": """SELECT count(*) FROM orders WHERE CASE WHEN o_custkey = {key} THEN
+        regexp_replace(rpad('', 600, left(o_clerk, 1)), '(C*)*x|C', 'y', 'g') > '' END
+        AND o_custkey = {key}""",
     "many groups": "SELECT o_orderdate, count(*) FROM orders WHERE o_custkey = {key} GROUP BY 1",
     "index": "SELECT count(*) FROM customer WHERE c_custkey = {key}",
     "indexes, to line items": """SELECT sum(l_quantity) FROM orders JOIN lineitem ON l_orderkey = o_orderkey
         WHERE o_custkey = {key}""",
 }
 _UNDEFENDED = f"""#!{sys.executable}
+from contextlib import nullcontext
 from dp4sql_proxy.cli.main import main
 from dp4sql_proxy.engines.postgres import engine
 from dp4sql_proxy.planner import hardening
-from dp4sql_proxy.release import pacing
+from dp4sql_proxy.release import run
 
 hardening.with_ballast = lambda select, policy: select
 engine.remedies = lambda plan: {{}}
 engine._BEGIN = engine._BEGIN.replace("enable_mergejoin = off", "enable_mergejoin = on")
-pacing._SECONDS_PER_ROW = pacing._SECONDS_PER_JOINED_ROW = 0
+run.paced = lambda *work: nullcontext()
 main()
 """
 

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from dp4sql_proxy.algebra.build import as_columns, conjuncts, not_null, where
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Join, Relation, Scan, Select
 from dp4sql_proxy.algebra.liveness import needed_below
-from dp4sql_proxy.algebra.walk import inputs, nodes
+from dp4sql_proxy.algebra.walk import expressions, inputs, nodes, reads
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.inference.actions import UNBOUNDED
 from dp4sql_proxy.inference.facts import Columns, facts, fan_out, join_equalities
 from dp4sql_proxy.inference.rules import is_public, ownership
+from dp4sql_proxy.planner.effort import effort
 from dp4sql_proxy.planner.ties import reads_private_table
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import INT8
 
 MAX_FAN_OUT = 20_000
+# In seconds: for one row, for all that the joins make of it, and what is lost among the rest of the work.
+_MOST_EFFORT, _MOST_JOINED_EFFORT, _SLIGHT_EFFORT = 5e-3, 50e-3, 2e-6
 # Where no frequency is declared: the rows that an entity is taken to have, and that one of them meets.
 _USUAL_ROWS = 300
 _USUAL_MATCHES = 20
@@ -25,9 +28,11 @@ class Work:
     rows: int  # of one entity, in the tables that are read
     fan_out: int  # each of those rows turns into this many...
     probes: tuple[Select, ...]  # ...times the one value that each of these public statements gives
+    effort: float  # the seconds that expressions can take on each of the rows that result
 
 
-def work(source: Relation, read: Columns, policy: Policy) -> Work:
+def work(aggregate: Aggregate, policy: Policy) -> Work:
+    source, read = aggregate.input, reads(*expressions(aggregate))
     tables = {node.table for node in nodes(source) if isinstance(node, Scan)}
     rows = max(
         (
@@ -39,16 +44,22 @@ def work(source: Relation, read: Columns, policy: Policy) -> Work:
         default=0,
     )
     factor, probes = _fan_out(source, read, policy)
-    check_fan_out(factor)
-    return Work(int(min(rows, _USUAL_ROWS)), factor, probes)
+    seconds = _private_effort(aggregate, policy)
+    check_work(factor, seconds)
+    return Work(int(min(rows, _USUAL_ROWS)), factor, probes, seconds)
 
 
-def check_fan_out(factor: int) -> None:
+def check_work(factor: int, seconds: float) -> None:
     if factor > MAX_FAN_OUT:
         raise LimitExceeded(
             f"the joins can turn one private row into more than {MAX_FAN_OUT:,} rows, "
             "so one person's data could decide the running time",
             "Join on keys, or aggregate or filter each side before joining.",
+        )
+    if seconds > _MOST_EFFORT or factor * seconds > _MOST_JOINED_EFFORT:
+        raise LimitExceeded(
+            "the expressions could take so long on one private row that it would show in the running time",
+            "Use fewer or shorter patterns, text constants, logarithms and powers below the aggregate.",
         )
 
 
@@ -59,6 +70,25 @@ def refuse_unpaid_work(relation: Relation, needed: Columns, policy: Policy) -> N
             "a join multiplies private rows in a part of the query whose result does not depend on them",
             "Remove the join or subquery whose columns are not used.",
         )
+
+
+def refuse_unpaid_effort(relation: Relation, policy: Policy) -> None:
+    """Nor may a private row be slow to compute with, since nothing paces a public result."""
+    if _private_effort(relation, policy) > _SLIGHT_EFFORT:
+        raise Unsupported(
+            "a costly expression reads private values on which the query's result does not depend",
+            "Remove the join or subquery whose columns are not used.",
+        )
+
+
+def _private_effort(relation: Relation, policy: Policy) -> float:
+    """Work on public rows alone is the same in every neighbour. It is left out where it would matter."""
+
+    def is_private(node: Relation) -> bool:
+        return not all(is_public(source, reads(*expressions(node)), policy) for source in inputs(node))
+
+    seconds = effort(relation)
+    return seconds if seconds <= _SLIGHT_EFFORT else effort(relation, is_private)
 
 
 def _fan_out(relation: Relation, needed: Columns, policy: Policy) -> tuple[int, tuple[Select, ...]]:

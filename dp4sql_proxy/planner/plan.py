@@ -22,7 +22,7 @@ from dp4sql_proxy.algebra.walk import (
 from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
 from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
-from dp4sql_proxy.planner.fan_out import refuse_unpaid_work
+from dp4sql_proxy.planner.fan_out import refuse_unpaid_effort, refuse_unpaid_work
 from dp4sql_proxy.planner.hardening import POSTGRES, Dialect, soften
 from dp4sql_proxy.planner.pushdown import push_down
 from dp4sql_proxy.planner.rehearsal import rehearsal, sums_of_products
@@ -80,6 +80,7 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
     if _MARGIN in query.resolved.sql:
         select = _with_margins(select, steps.margins)
     refuse_unpaid_work(select.relation, selected(select), policy)
+    refuse_unpaid_effort(select.relation, policy)
     released = steps.needed_by(select.relation)
     for step in released:
         for sums in sums_of_products(step.estimator):

@@ -7,7 +7,7 @@ from functools import partial
 from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import columns_of, expressions, given_names, map_call, reads, substitute
+from dp4sql_proxy.algebra.walk import columns_of, given_names, map_call, substitute
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.planner.estimator import Estimator, prepare
 from dp4sql_proxy.planner.fan_out import Work, work
@@ -100,7 +100,7 @@ class Steps:
     ) -> Step:
         measurement = measurement_of(aggregate, self._policy, self._settings, self._dialect)
         estimator = prepare(measurement, self._policy, self._settings.route)
-        cost = work(aggregate.input, reads(*expressions(aggregate)), self._policy)
+        cost = work(aggregate, self._policy)
         return Step(subject, calls, asked, outputs, measurement, estimator, cost)
 
     def _merged(self, steps: Sequence[Step]) -> Step:

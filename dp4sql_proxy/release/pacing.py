@@ -13,14 +13,15 @@ _TIMER_RESOLUTION = 0.001
 
 
 @asynccontextmanager
-async def paced(rows: int, fan_out: int) -> AsyncIterator[None]:
-    """Lasts at least as long as an entity of `rows` rows could take, each joined to `fan_out` others.
+async def paced(rows: int, fan_out: int, effort: float) -> AsyncIterator[None]:
+    """Lasts at least as long as an entity of `rows` rows could take, each joined to `fan_out` others, with
+    `effort` seconds of expressions on each result.
 
-    That floor hides nothing in a query that is slow anyway, so a fan-out also earns a random delay.
+    That floor hides nothing in a query that is slow anyway, so the last two also earn a random delay.
     """
-    joined = rows * (fan_out - 1) * _SECONDS_PER_JOINED_ROW
-    deadline = time.monotonic() + rows * _SECONDS_PER_ROW + joined
+    chosen = rows * ((fan_out - 1) * _SECONDS_PER_JOINED_ROW + fan_out * effort)
+    deadline = time.monotonic() + rows * _SECONDS_PER_ROW + chosen
     yield
-    delay = max(0.0, deadline - time.monotonic()) + random.SystemRandom().uniform(0, joined)
+    delay = max(0.0, deadline - time.monotonic()) + random.SystemRandom().uniform(0, chosen)
     if delay >= _TIMER_RESOLUTION / 2:
         await asyncio.sleep(delay)

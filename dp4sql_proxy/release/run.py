@@ -13,7 +13,7 @@ from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.query import Settings
 from dp4sql_proxy.algebra.walk import given_names, nodes
 from dp4sql_proxy.errors import LimitExceeded
-from dp4sql_proxy.planner.fan_out import check_fan_out
+from dp4sql_proxy.planner.fan_out import check_work
 from dp4sql_proxy.planner.groups import MAX_GROUPS
 from dp4sql_proxy.planner.hardening import Dialect, runnable
 from dp4sql_proxy.planner.steps import Step
@@ -64,7 +64,7 @@ class Run:
             if name not in self.given and all(given in self.given for given in given_names(part.relation)):
                 self.given[name] = await self._remembered_rows(part, snapshot)
         for step in steps:
-            check_fan_out(self._fan_out(step))
+            check_work(self._fan_out(step), step.work.effort)
             listed = self.given.get(_groups_of(step), ())
             if len(set(map(tuple, listed))) < len(listed):
                 raise AssertionError("a group that is listed twice would be measured twice")
@@ -77,7 +77,7 @@ class Run:
             statement = self._dialect.sendable(runnable(select, self._policy, self._dialect))
             return await snapshot.fetch(statement, {**self.given, **own})
 
-        async with paced(step.work.rows, self._fan_out(step)):
+        async with paced(step.work.rows, self._fan_out(step), step.work.effort):
             released = await step.estimator.run(fetch, groups)
         release = _Release(
             [row.keys if groups is None else groups[row.number] for row in released.rows],

@@ -1,6 +1,7 @@
 """The timing defence, judged by the work that PostgreSQL reports and never by the clock."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ from dp4sql_proxy.engines.postgres import engine
 from dp4sql_proxy.engines.postgres.plans import remedies
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner import hardening
+from dp4sql_proxy.release import pacing
 from tests.support.harness import Harness
 from tests.support.postgres import create_database
 
@@ -126,3 +128,49 @@ def test_private_rows_may_not_multiply_under_a_free_result(harness):
     slow = "SELECT count(*) n FROM users, generate_series(1, 3000) a WHERE id = 7 AND age + a > 0"
     with pytest.raises(Unsupported, match="multiplies private rows"):
         harness.ask(f"SELECT count(*) FROM days d LEFT JOIN ({slow}) x ON x.n > d.n")
+
+
+LONG_TEXT = "replace(rpad(age::text, 1000, 'a'), 'a', 'aaaaaaaaaaaaaaaaaaaa')"
+COSTLY = {
+    "a search of long text": f"{LONG_TEXT} LIKE '%{'a' * 200}b%'",
+    "a large regular expression": f"{LONG_TEXT} ~ '(a|b)*a(a|b){{40}}c'",
+    "many powers": " AND ".join(f"power(age + 0.5, 1.{i}) > 0" for i in range(1, 400)),
+}
+
+
+@pytest.mark.parametrize("condition", COSTLY.values(), ids=COSTLY)
+def test_costly_expressions_are_refused_before_the_charge(harness, condition):
+    before = harness.run(harness.ledger.balances("ann"))
+    with pytest.raises(LimitExceeded, match="could take so long"):
+        harness.ask(f"SELECT count(*) FROM users WHERE CASE WHEN id = 7 THEN {condition} END")
+    assert harness.run(harness.ledger.balances("ann")) == before
+
+
+def test_long_text_is_followed_through_public_rows_and_computed_columns(harness):
+    with pytest.raises(LimitExceeded, match="could take so long"):
+        harness.ask(
+            f"""SELECT count(*) FILTER (WHERE t LIKE '%{"a" * 200}b%') FROM (
+                SELECT CASE WHEN id = 7 THEN v.t END AS t
+                FROM users, (VALUES ('{"a" * 20000}'), ('b')) v (t)) x"""
+        )
+
+
+def test_a_hundred_everyday_patterns_are_allowed_and_paced(harness, monkeypatch):
+    slept = []
+
+    async def sleep(seconds):
+        slept.append(seconds)
+
+    monkeypatch.setattr(pacing, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    patterns = " OR ".join(f"amount::text ~* 'mozilla.*(android|iphone) {i}'" for i in range(100))
+    harness.ask(f"SELECT count(*) FROM orders WHERE {patterns}")
+    assert slept[0] > 10 * 100 * 2e-6  # the entity's rows, the patterns, and what one really takes
+
+
+def test_costly_expressions_may_not_read_private_rows_under_a_free_result(harness):
+    slow = "SELECT id FROM users WHERE CASE WHEN id = 7 THEN power(age + 0.5, 1.1) > 0 END"
+    with pytest.raises(Unsupported, match="costly expression"):
+        harness.ask(
+            f"SELECT count(*) FROM (SELECT DISTINCT n FROM days) d LEFT JOIN ({slow}) x ON x.id = d.n"
+        )

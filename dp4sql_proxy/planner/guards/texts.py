@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import replace
 
-from dp4sql_proxy.algebra.ir import Call, Constant
+from dp4sql_proxy.algebra.ir import Call, Constant, Expr
 from dp4sql_proxy.algebra.signatures import LIKES, MATCHES, call, table
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.values import (
@@ -157,15 +157,27 @@ def _like_escape(original: Call, pattern: Value, escape: Value) -> Value:
     return _text(original, pattern, escape, length=2 * pattern.high)
 
 
+def regex_states(pattern: Expr) -> int:
+    """The size of a regular expression. One that is no constant is refused elsewhere."""
+    return _states(_skeleton(_source(pattern) or ""))
+
+
+def _source(pattern: Expr) -> str | None:
+    match pattern:
+        case Call("similar_to_escape", [Constant(str(source))]):
+            return source.replace("%", ".*")
+    return pattern.text if isinstance(pattern, Constant) else None
+
+
+def _skeleton(source: str) -> str:
+    return _REGEX_ATOM.sub("a", source[:LONGEST_PATTERN])
+
+
 def _regex(pattern: Value) -> tuple[Value, int]:
     """A constant pattern that is valid and runs in linear time, and the longest text that it may search."""
-    match pattern.expr:
-        case Call("similar_to_escape", [Constant(str(source))]):
-            source = source.replace("%", ".*")
-        case _:
-            source = required_constant(pattern, "a regular expression")
-    skeleton = _REGEX_ATOM.sub("a", source[:LONGEST_PATTERN])
-    states = _states(skeleton)
+    if (source := _source(pattern.expr)) is None:
+        source = required_constant(pattern, "a regular expression")
+    states = _states(skeleton := _skeleton(source))
     if _COSTLY_REGEX.search(skeleton) or len(source) > LONGEST_PATTERN or states > MAX_REGEX_STATES:
         raise Unsupported(
             "this regular expression could take too long on protected data",

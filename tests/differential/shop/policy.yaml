@@ -97,4 +97,4 @@ protect:
       employees: {REP: [salary]}
 
 queries:
-  max_epsilon: 1.0e+15
+  max_epsilon: 1.0e+18
