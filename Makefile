@@ -23,7 +23,7 @@ test: .venv/.dev postgres
 test-trino: .venv/.dev postgres
 	test -d .venv/trino || micromamba create --yes --prefix .venv/trino --channel conda-forge trino-server
 	DP4SQL_TEST_TRINO=$(CURDIR)/.venv/trino DP4SQL_TEST_ENGINES=trino \
-		.venv/bin/pytest --timeout 3600 -k trino tests/engines tests/differential $(ARGS)
+		.venv/bin/pytest --timeout 3600 -k trino tests/engines tests/differential tests/oracle $(ARGS)
 
 lint: .venv/.dev
 	.venv/bin/ruff format --check .

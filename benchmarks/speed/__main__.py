@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from functools import partial
+from itertools import count
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -69,7 +70,7 @@ def aggregates(rig):
 def overhead(rig):
     """The proxy's own CPU time and Qrlew's, in ms a query, on the eight queries at scale 0.01."""
     proxy, qrlew = rig.proxy(0.01), rig.peer("qrlew", 0.01)
-    ours, variants = rig.through(proxy), iter(range(10**9))
+    ours, variants = rig.through(proxy), count()
 
     def cpu(sql):
         before = cpu_seconds(proxy.process.pid)
@@ -135,27 +136,12 @@ def growth(rig):
 
 
 def parameters(rig):
-    """A prepared query with a new parameter each time, through asyncpg, at scale 0.1."""
-    sql, keys = (
-        "SELECT count(*) FROM orders WHERE o_orderdate > date '1992-01-01' + $1::int",
-        iter(range(10**9)),
-    )
-    with asyncio.Runner() as runner:
-
-        def timed(url):
-            connection = runner.run(asyncpg.connect(url))
-
-            def run():
-                start = time.perf_counter()
-                runner.run(connection.fetch(sql, next(keys)))
-                return time.perf_counter() - start
-
-            return run
-
-        yield {
-            "query": "asyncpg",
-            **_ratios(interleaved({"plain": timed(rig.url(0.1)), "ours": timed(rig.proxy(0.1).url())})),
-        }
+    """A prepared query with a new parameter each time, at scale 0.1."""
+    sql, days = "SELECT count(*) FROM orders WHERE o_orderdate > date '1992-01-01' + {}::int", count()
+    for name, prepare in (("asyncpg", rig.through_asyncpg), ("JDBC", rig.through_jdbc)):
+        runs = {"plain": prepare(rig.url(0.1), sql), "ours": prepare(rig.proxy(0.1).url(), sql)}
+        times = interleaved({side: lambda run=run: run(next(days)) for side, run in runs.items()})
+        yield {"query": name, **_ratios(times)}
 
 
 def commands(rig):

@@ -1,24 +1,29 @@
 """Databases, proxies and peers to time, and the timing itself."""
 
+import asyncio
 import json
 import os
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from secrets import token_hex
 from statistics import median
+from urllib.parse import unquote, urlsplit
 
+import asyncpg
 import psycopg
 
 from benchmarks.tpch.load import load
 from dp4sql_proxy.mirror.cluster import Cluster
-from tests.support.proxy import Proxy
+from tests.support.proxy import Proxy, free_port
 
 POLICY = (Path(__file__).parents[2] / "policies/tpch-customers.yaml").read_text()
 POLICY = POLICY.replace("epsilon: 100,", "epsilon: 100000000,")
 PEERS = {"qrlew": "pyqrlew", "smartnoise": "smartnoise-sql"}
+JDBC = "/usr/share/java/postgresql.jar"  # where Debian puts it
 FRESH = "-c dp4sql.epsilon=1 -c dp4sql.replay=off"
 
 
@@ -28,20 +33,53 @@ class Rig(ExitStack):
         super().__init__()
         self._urls, self._environments = urls, environments
         self.url, self.proxy, self.peer = cache(self._url), cache(self._proxy), cache(self._peer)
-        self.cluster = cache(lambda: self.enter_context(Cluster.start({"shared_buffers": "2GB"})))
+        self.cluster, self._password = cache(self._cluster), token_hex()
 
     def database(self, name, script=""):
         with psycopg.connect(self.cluster().url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+        url = f"postgresql://postgres:{self._password}@127.0.0.1:{self.cluster().port}/{name}"
         if script:
-            self.direct(self.cluster().url(name)).execute(script)
-        return self.cluster().url(name)
+            self.direct(url).execute(script)
+        return url
 
     def direct(self, url):
         return self.enter_context(psycopg.connect(url, autocommit=True))
 
     def through(self, proxy, options=FRESH):
         return self.enter_context(proxy.connect(options=options))
+
+    def through_asyncpg(self, url, sql):
+        """A function that runs the prepared query with a parameter in place of {}, and gives its seconds."""
+        runner = self.enter_context(asyncio.Runner())
+        connection = runner.run(asyncpg.connect(url))
+        self.callback(connection.terminate)
+
+        async def timed(parameter):
+            start = time.perf_counter()
+            await connection.fetch(sql.format("$1"), parameter)
+            return time.perf_counter() - start
+
+        return lambda parameter: runner.run(timed(parameter))
+
+    def through_jdbc(self, url, sql):
+        """Likewise."""
+        parts = urlsplit(url)
+        command = ["java", "-cp", JDBC, Path(__file__).with_name("Prepared.java")]
+        command += [f"jdbc:postgresql://{parts.hostname}:{parts.port}{parts.path}", parts.username]
+        return partial(_exchange, self._start([*command, unquote(parts.password or ""), sql.format("?")]))
+
+    def _cluster(self):
+        """On TCP, as the proxy is."""
+        settings = {"shared_buffers": "2GB", "listen_addresses": "127.0.0.1", "port": str(free_port())}
+        cluster = self.enter_context(Cluster.start(settings))
+        self.direct(cluster.url()).execute(f"ALTER ROLE postgres PASSWORD '{self._password}'")
+        return cluster
+
+    def _start(self, command):
+        return self.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        )
 
     def _url(self, scale):
         if scale not in self._urls:
@@ -58,20 +96,21 @@ class Rig(ExitStack):
         if not python.exists():
             subprocess.run([sys.executable, "-m", "venv", python.parents[1]], check=True)
             subprocess.run([python, "-m", "pip", "install", "-q", PEERS[name], "psycopg2-binary"], check=True)
-        command = [python, Path(__file__).with_name("peer.py"), name, self.url(scale)]
-        process = self.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        )
+        process = self._start([python, Path(__file__).with_name("peer.py"), name, self.url(scale)])
         process.stdout.readline()
 
         def answer(sql):
-            print(json.dumps(sql), file=process.stdin, flush=True)
-            reply = json.loads(process.stdout.readline())
+            reply = _exchange(process, sql)
             if isinstance(reply, str):
                 raise RuntimeError(f"{name} failed on {sql}: {reply}")
             return reply
 
         return answer
+
+
+def _exchange(process, request):
+    print(json.dumps(request), file=process.stdin, flush=True)
+    return json.loads(process.stdout.readline())
 
 
 def seconds(connection, sql, parameters=None):

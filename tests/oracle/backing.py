@@ -7,13 +7,16 @@ from pathlib import Path
 import duckdb
 
 from dp4sql_proxy import engines
+from dp4sql_proxy.engines.trino.vocabulary import TYPES
+from tests.support.elsewhere import chosen_engines
 from tests.support.postgres import create_database
+from tests.support.trino import memory_catalog, run, trino_port
 
 
 class PostgresBacking:
     @staticmethod
     def adapted(world):
-        """The nearest world that this engine can store."""
+        """The nearest world that this engine can store, if there is one."""
         return world
 
     async def open(self, worlds):
@@ -83,4 +86,46 @@ class DuckDBBacking:
         self.engine = await engines.connect(f"duckdb:{path}")
 
 
-BACKINGS = {"postgres": PostgresBacking, "duckdb": DuckDBBacking}
+class TrinoBacking:
+    """In its `memory` connector, which has no keys and cannot delete a row."""
+
+    @staticmethod
+    def adapted(world):
+        return None if world.enforced else DuckDBBacking.adapted(world)
+
+    async def open(self, worlds):
+        self._catalog, self._held = memory_catalog(), {}
+        for world in worlds:
+            self._run(f"CREATE SCHEMA IF NOT EXISTS {self._catalog}.{world.name}")
+            await self.hold(world, {table.name: [] for table in world.tables})
+        self.engine = await engines.connect(f"trino://tests@127.0.0.1:{trino_port()}/{self._catalog}")
+        return await self.engine.introspect()
+
+    async def hold(self, world, database):
+        for table in world.tables:
+            name, rows = f"{self._catalog}.{world.qualified(table.name)}", database[table.name]
+            if self._held.get(name) != rows:
+                self._held[name] = rows
+                self._run(f"DROP TABLE IF EXISTS {name}")
+                self._run(f"CREATE TABLE {name} AS {self._select(table, rows)}")
+
+    async def close(self):
+        await self.engine.close()
+
+    @staticmethod
+    def _select(table, rows):
+        def cell(row, column):
+            text = "NULL" if row.get(column.name) is None else f"'{row[column.name]}'"
+            return f"CAST({text} AS {TYPES.get(column.type, column.type.replace('numeric', 'decimal'))})"
+
+        values = ", ".join(f"ROW({', '.join(cell(row, c) for c in table.columns)})" for row in rows or [{}])
+        names = ", ".join(column.name for column in table.columns)
+        return f"SELECT * FROM (VALUES {values}) t ({names}) WHERE {bool(rows)}"
+
+    @staticmethod
+    def _run(sql):
+        run(trino_port(), sql)
+
+
+_ELSEWHERE = {"duckdb": DuckDBBacking, "trino": TrinoBacking}
+BACKINGS = {"postgres": PostgresBacking} | {name: _ELSEWHERE[name] for name in chosen_engines()}

@@ -47,7 +47,7 @@ class Tally:
 
 def campaign(seeds, backing, tally):
     """Yields after each world, so that the caller decides when there have been enough cases."""
-    worlds = ((seed, backing.adapted(world_of(seed))) for seed in seeds)
+    worlds = ((seed, world) for seed in seeds if (world := backing.adapted(world_of(seed))))
     while batch := dict(islice(worlds, WORLDS_PER_MIRROR)):
         with Oracle(list(batch.values()), backing) as oracle:
             for seed, world in batch.items():

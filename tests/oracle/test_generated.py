@@ -13,11 +13,11 @@ import pytest
 from tests.oracle.backing import BACKINGS
 from tests.oracle.campaign import Tally, campaign
 
-QUICK = {"postgres": 3000, "duckdb": 400}  # cases
+QUICK = {"postgres": 3000, "duckdb": 400, "trino": 600}  # cases
 CASES = int(os.environ.get("DP4SQL_ORACLE_CASES", 0))
 SEED = os.environ.get("DP4SQL_ORACLE_SEED")
 
-pytestmark = pytest.mark.timeout(max(600, CASES))
+pytestmark = pytest.mark.timeout(max(600, CASES, 3600 * ("trino" in BACKINGS)))
 
 
 @pytest.fixture(scope="module", params=BACKINGS)

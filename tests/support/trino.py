@@ -45,6 +45,10 @@ def trino_port():
         time.sleep(1)
 
 
+def memory_catalog():
+    return f"copy{next(_numbers)}"
+
+
 def run(port, sql):
     with trino.dbapi.connect("127.0.0.1", port, user="tests", timezone="UTC") as connection:
         return connection.cursor().execute(sql).fetchall()
@@ -57,6 +61,7 @@ def _start_node(prefix, folder, port, coordinator_port):
         "http-server.http.port": port,
         "discovery.uri": f"http://127.0.0.1:{coordinator_port}",
         "query.max-length": 100_000_000,
+        "task.concurrency": 1,  # the tables are tiny
     } | ({"node-scheduler.include-coordinator": "false"} if port == coordinator_port else {})
     files = {
         "config": "\n".join(f"{name}={value}" for name, value in settings.items()),
@@ -77,14 +82,7 @@ def _start_node(prefix, folder, port, coordinator_port):
         "node.internal-address": "127.0.0.1",
         "jdk.attach.allowAttachSelf": "true",
     }
-    command = [
-        prefix / "bin" / "java",
-        "-Xmx3g",
-        "-XX:+UseG1GC",
-        "-XX:TieredStopAtLevel=1",
-        "-cp",
-        f"{home}/lib/*",
-    ]
+    command = [prefix / "bin" / "java", "-Xmx3g", "-XX:+UseParallelGC", "-cp", f"{home}/lib/*"]
     command += [f"-D{name}={value}" for name, value in properties.items()]
     with (folder / "log").open("wb") as log:
         node = subprocess.Popen([*command, "io.trino.server.TrinoServer"], cwd=folder, stdout=log, stderr=log)
@@ -111,7 +109,7 @@ def in_trino(database, policy_text):
     if any(name.name == "lineitem" for name in schema):
         path = f"tpch/sf{reference.rows('SELECT count(*) FROM supplier')[0][0] / 10_000}"
     else:
-        path = f"copy{next(_numbers)}"
+        path = memory_catalog()
         for table in schema.values():
             _copy(reference, table, port, path)
     url = f"trino://tests@127.0.0.1:{port}/{path}"
