@@ -37,6 +37,7 @@ from dp4sql_proxy.algebra.table_functions import (
     require_constant_bounds,
     table_function,
     unsupported_in_from,
+    with_written_length,
 )
 from dp4sql_proxy.algebra.translation import Translator
 from dp4sql_proxy.algebra.unpivoting import listed_rows
@@ -211,6 +212,7 @@ class _Lowering:
     def join(self, left: _Source, node: exp.Join, scope: Scope) -> _Source:
         only(node, "this", "on", "using", "side", "kind")
         right = self.item(node.this, scope.with_columns(left.visible))
+        right = replace(right, relation=with_written_length(right.relation, left.relation))
         if isinstance(series := right.relation, Series):
             known = constants(left.relation)
             right = replace(right, relation=map_expressions(series, lambda bound: substitute(bound, known)))

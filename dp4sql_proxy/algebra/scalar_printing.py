@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr
-from dp4sql_proxy.algebra.signatures import RECORD, element_of, quantified
+from dp4sql_proxy.algebra.signatures import NTH, RECORD, element_of, quantified
 from dp4sql_proxy.policy.types import UNKNOWN, SqlType, quote_name, quote_text
 
 # Call(LET, (body, *values)) computes each value once. In the body, Call(LOCAL, (i,)) stands for values[i].
@@ -77,6 +77,9 @@ def _call(call: Call, args: Sequence[str]) -> str:
             return f"dp4sql.margin({', '.join(args)})"
         case _, [Constant(str(index))] if name == LOCAL:
             return f"once.v{int(index)}"
+        case _ if name == NTH:
+            skipped = f"GREATEST({args[1]}, 1) - 1"
+            return f"(SELECT pg_catalog.unnest({args[0]}) WHERE {args[1]} > 0 OFFSET {skipped} LIMIT 1)"
         case _ if name == LET:
             # OFFSET keeps the planner from copying the values into the body.
             values = ", ".join(f"{value} AS v{index}" for index, value in enumerate(args[1:]))

@@ -25,6 +25,8 @@ COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 LIKES = "~~ !~~ ~~* !~~*"
 MATCHES = "~ !~ ~* !~*"
 RECORD = SqlType("record")
+# Call(NTH, (array, n)) is the nth element that unnest gives, whatever the array's dimensions and subscripts.
+NTH = "nth element"
 
 
 def table(*rows: tuple[str, str, T]) -> dict[Signature, T]:
@@ -186,7 +188,7 @@ def result_type(name: str, arg_types: Sequence[SqlType]) -> SqlType:
             return RECORD
         case "array":
             return array_of(plain(common_type(arg_types)))
-        case "subscript":
+        case _ if name in ("subscript", NTH):
             return element_of(arg_types[0]) or UNKNOWN
     return _look_up(SIGNATURES, name, arg_types)
 

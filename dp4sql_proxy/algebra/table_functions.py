@@ -1,28 +1,39 @@
 """Functions that give rows: generate_series, and the elements of an array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
 from dp4sql_proxy.algebra.build import cast, constant, predicate
-from dp4sql_proxy.algebra.ir import Column, Expr, Extend, Filter, Relation, Select, Series
+from dp4sql_proxy.algebra.ir import (
+    Call,
+    Case,
+    Column,
+    Constant,
+    Expr,
+    Extend,
+    Filter,
+    Relation,
+    Select,
+    Series,
+)
 from dp4sql_proxy.algebra.scalars import elements_of
 from dp4sql_proxy.algebra.set_operations import common_type
-from dp4sql_proxy.algebra.signatures import call, element_of, is_aggregate
+from dp4sql_proxy.algebra.signatures import NTH, call, element_of, is_aggregate
 from dp4sql_proxy.algebra.unpivoting import listed_rows
-from dp4sql_proxy.algebra.walk import operands, reads
+from dp4sql_proxy.algebra.walk import nodes, operands, reads
 from dp4sql_proxy.errors import Unsupported
-from dp4sql_proxy.policy.types import INT4, INT8, UNKNOWN
+from dp4sql_proxy.policy.types import INT4, INT8, TEXT, UNKNOWN
 
-MAX_ELEMENTS = 100
-
+_OPEN_END = "open end"  # stands for the last position, until the planner finds the query's own bound
 _JSON_ELEMENT = {"jsonb_array_elements": "->", "jsonb_array_elements_text": "->>"}
 _MOVED = "select list"  # the alias of a function that has been moved from there
 
 
 def table_function(name: str, called: Expr) -> Select:
     """The function's column and then, for an array, each element's position."""
-    position = Column("position", INT4)
+    position = Column("ordinality", INT8)
     match name, operands(called):
         case "generate_series", [start, stop, *step] if len(step) <= 1:
             column = Column(name, common_type(start.type, stop.type))
@@ -32,14 +43,34 @@ def table_function(name: str, called: Expr) -> Select:
             rows = [(item, constant(i, INT8)) for i, item in enumerate(items, 1)]
             return Select(listed_rows(columns, rows), columns)
         case "unnest", [array] if element_of(array.type):
-            return _elements(position, call("cardinality", array), call("subscript", array, position))
+            return _elements(name, position, call("cardinality", array), call(NTH, array, position))
         case _, [array] if name in _JSON_ELEMENT:
-            element = call(_JSON_ELEMENT[name], array, call("-", position, constant(1, INT4)))
-            return _elements(position, call("jsonb_array_length", array), element)
+            index = cast(call("-", position, constant(1, INT8)), INT4)
+            element = call(_JSON_ELEMENT[name], array, index)
+            return _elements(name, position, call("jsonb_array_length", array), element)
         case _ if called.type != UNKNOWN:  # an ordinary function, which gives one row
             column = Column(name, called.type)
             return Select(listed_rows((column,), [(called,)]), (column,))
     raise unsupported_in_from(f"{name}()")
+
+
+def open_ended(series: Series) -> str | None:
+    """The function whose positions these are, if nothing ends them yet."""
+    match series.stop:
+        case Call(name, [Constant(function)]) if name == _OPEN_END:
+            return function
+    return None
+
+
+def with_written_length(elements: Relation, beside: Relation) -> Relation:
+    """Ends the positions of an array that the query has written out, in a column of the rows beside it."""
+    match elements:
+        case Extend(Filter(Series() as series, Call("<=", [_, Call("cardinality", [array])])) as present):
+            computed = {c: e for node in nodes(beside) if isinstance(node, Extend) for c, e in node.outputs}
+            if open_ended(series) and (items := _written(array, computed)) is not None:
+                ended = replace(series, stop=constant(len(items), INT8))
+                return replace(elements, input=replace(present, input=ended))
+    return elements
 
 
 def require_constant_bounds(relation: Relation) -> None:
@@ -76,12 +107,22 @@ def move_to_from(tree: exp.Expr) -> None:
             select.set("from_", exp.From(this=item))
 
 
-def _elements(position: Column, length: Expr, element: Expr) -> Select:
+def _elements(name: str, position: Column, length: Expr, element: Expr) -> Select:
     """Every row tries the same positions, so one person's long array cannot multiply the work."""
-    positions = Series(position, constant(1, INT4), constant(MAX_ELEMENTS, INT4), constant(1, INT4))
-    outputs = ((Column("element", element.type), element), (Column("ordinality", INT8), cast(position, INT8)))
+    one, value = constant(1, INT8), Column("element", element.type)
+    positions = Series(position, one, Call(_OPEN_END, (constant(name, TEXT),), INT8), one)
     present = Filter(positions, predicate("<=", position, length))
-    return Select(Extend(present, outputs), tuple(column for column, _ in outputs))
+    return Select(Extend(present, ((value, element),)), (value, position))
+
+
+def _written(array: Expr, computed: Mapping[Column, Expr]) -> list[Expr] | None:
+    """The elements that the array has unless it is NULL."""
+    match array:
+        case Column() if array in computed:
+            return _written(computed[array], computed)
+        case Case([(_, result)], Constant(None)):  # as an array of percentiles is lowered
+            return _written(result, computed)
+    return elements_of(array)
 
 
 def _can_move(select: exp.Select, uses: Sequence[exp.Expr]) -> bool:

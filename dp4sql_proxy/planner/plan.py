@@ -24,6 +24,7 @@ from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.fan_out import refuse_unpaid_effort, refuse_unpaid_work
 from dp4sql_proxy.planner.hardening import POSTGRES, Dialect, soften
+from dp4sql_proxy.planner.positions import bound_positions
 from dp4sql_proxy.planner.pushdown import push_down
 from dp4sql_proxy.planner.rehearsal import rehearsal, sums_of_products
 from dp4sql_proxy.planner.split import split
@@ -96,7 +97,7 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
 
 def normalised(query: Query, policy: Policy) -> Select:
     select = lower(query, policy)
-    relation = push_down(select.relation, policy)
+    relation = bound_positions(push_down(select.relation, policy), policy)
     return break_ties(replace(select, relation=prune(relation, selected(select))), policy)
 
 

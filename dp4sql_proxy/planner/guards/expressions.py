@@ -6,7 +6,7 @@ from dataclasses import replace
 from dp4sql_proxy.algebra import walk
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr
 from dp4sql_proxy.algebra.nulls import is_strict
-from dp4sql_proxy.algebra.signatures import COMPARISONS, element_of, quantified, result_type, signature
+from dp4sql_proxy.algebra.signatures import COMPARISONS, NTH, element_of, quantified, result_type, signature
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner.guards import documents, formats, numbers, texts, times
 from dp4sql_proxy.planner.guards.canonical import canonical
@@ -152,6 +152,8 @@ def _call(original: Call, operands: list[Value]) -> Value:
         case "subscript" if operands[0].kind == "array" and all(
             x.kind in ("int2", "int4") for x in operands[1:]
         ):
+            return apply(original, *operands)
+        case _ if name == NTH and operands[0].kind == "array":
             return apply(original, *operands)
         case _ if (parts_of_name := quantified(name)) and parts_of_name[0] in COMPARISONS:
             return _among(original, *operands)

@@ -48,54 +48,55 @@ SELECT name, count(*) FROM events WHERE name = ANY (string_to_array('visit,signu
 SELECT st, count(s.id) FROM unnest(enum_range(NULL::sub_status)) st LEFT JOIN subscriptions s ON s.status = st GROUP BY 1 ORDER BY 1;
 
 -- the elements of an array
-SELECT tag, count(*) FROM accounts, unnest(tags) tag GROUP BY 1 ORDER BY 2 DESC;
+SELECT tag, count(*) FROM accounts, unnest(tags) WITH ORDINALITY t (tag, n) WHERE n <= 100 GROUP BY 1 ORDER BY 2 DESC;
 
--- unnest in the select list
+-- unnest in the select list, where nothing can bound it
+-- unsupported: 0A000
 SELECT unnest(tags) tag, count(*) FROM accounts GROUP BY 1;
 
--- unnest in a subquery's select list
-SELECT tag, count(*) FROM (SELECT id, unnest(tags) tag FROM accounts) t WHERE tag IN ('vip', 'beta') GROUP BY 1;
+-- elements that an outer query bounds
+SELECT tag, count(*) FROM (SELECT id, tag, n FROM accounts, unnest(tags) WITH ORDINALITY t (tag, n)) t WHERE tag IN ('vip', 'beta') AND n < 3 GROUP BY 1;
 
 -- distinct elements
-SELECT DISTINCT unnest(tags) FROM accounts;
+SELECT DISTINCT tag FROM accounts, unnest(tags) WITH ORDINALITY t (tag, n) WHERE n <= 10;
 
 -- a left join keeps the rows with no elements
-SELECT t.tag, count(DISTINCT a.id) FROM accounts a LEFT JOIN LATERAL unnest(a.tags) t (tag) ON true GROUP BY 1;
+SELECT t.tag, count(DISTINCT a.id) FROM accounts a LEFT JOIN LATERAL unnest(a.tags) WITH ORDINALITY t (tag, n) ON n <= 10 GROUP BY 1;
 
 -- elements with their positions
-SELECT tag, n, count(*) FROM accounts, unnest(tags) WITH ORDINALITY t (tag, n) GROUP BY 1, 2;
+SELECT tag, n, count(*) FROM accounts, unnest(tags) WITH ORDINALITY t (tag, n) WHERE n <= 3 GROUP BY 1, 2;
 
 -- a written array with its positions
 SELECT step, n, count(DISTINCT e.account_id) FROM unnest(ARRAY['visit', 'signup', 'upgrade']) WITH ORDINALITY s (step, n) LEFT JOIN events e ON e.name = step GROUP BY 1, 2 ORDER BY n;
 
 -- a test of the elements
-SELECT count(*) FROM accounts WHERE EXISTS (SELECT 1 FROM unnest(tags) t WHERE t LIKE 'v%');
+SELECT count(*) FROM accounts WHERE EXISTS (SELECT 1 FROM unnest(tags) WITH ORDINALITY t (tag, n) WHERE tag LIKE 'v%' AND n <= 10);
 
 -- pairs of elements
-SELECT a, b, count(*) FROM accounts, unnest(tags) a, unnest(tags) b WHERE a < b GROUP BY 1, 2;
+SELECT a, b, count(*) FROM accounts, unnest(tags) WITH ORDINALITY x (a, i), unnest(tags) WITH ORDINALITY y (b, j) WHERE a < b AND i <= 10 AND j <= 10 GROUP BY 1, 2;
 
 -- elements joined to other private rows
-SELECT t.tag, sum(i.total) FROM accounts a CROSS JOIN LATERAL unnest(a.tags) t (tag) JOIN invoices i ON i.account_id = a.id GROUP BY 1;
+SELECT t.tag, sum(i.total) FROM accounts a CROSS JOIN LATERAL unnest(a.tags) WITH ORDINALITY t (tag, n) JOIN invoices i ON i.account_id = a.id WHERE n <= 10 GROUP BY 1;
 
 -- a sum of elements
-SELECT sum(f), avg(f) FROM events, unnest(flags) f;
+SELECT sum(f), avg(f) FROM events, unnest(flags) WITH ORDINALITY t (f, n) WHERE n <= 10;
 
 -- the elements of a JSON array
-SELECT tool, count(*) FROM accounts, jsonb_array_elements_text(attrs->'tools') tool GROUP BY 1;
+SELECT tool, count(*) FROM accounts, jsonb_array_elements_text(attrs->'tools') WITH ORDINALITY t (tool, n) WHERE n <= 10 GROUP BY 1;
 
 -- JSON elements with their positions
-SELECT ordinality, count(*) FROM accounts, jsonb_array_elements_text(attrs->'tools') WITH ORDINALITY t GROUP BY 1;
+SELECT ordinality, count(*) FROM accounts, jsonb_array_elements_text(attrs->'tools') WITH ORDINALITY t WHERE ordinality <= 2 GROUP BY 1;
 
 -- the elements of a released array
 SELECT q, n FROM (SELECT percentile_disc(ARRAY[0.25, 0.75]) WITHIN GROUP (ORDER BY seats) p FROM subscriptions) t, unnest(p) WITH ORDINALITY u (q, n);
 
 -- elements that are not aggregated
 -- refused: 42501
-SELECT * FROM (SELECT unnest(tags) FROM accounts) t;
+SELECT tag FROM accounts, unnest(tags) WITH ORDINALITY t (tag, n) WHERE n <= 10;
 
 -- an aggregate of each row's elements
 -- unsupported: 0A000
-SELECT avg((SELECT sum(f) FROM unnest(flags) f)) FROM events;
+SELECT avg((SELECT sum(f) FROM unnest(flags) WITH ORDINALITY t (f, n) WHERE n <= 10)) FROM events;
 
 -- an ordinary function in FROM
 SELECT m, count(*) FROM invoices CROSS JOIN LATERAL date_trunc('quarter', issued_at) m GROUP BY 1;

@@ -130,7 +130,7 @@ SELECT v.metric, sum(v.amount) FROM orders o, LATERAL (VALUES ('gross', o.total)
 
 -- unnesting a public array over private rows
 -- inferred: 42501
-SELECT tag, sum(i.quantity) FROM order_items i JOIN products p ON p.id = i.product_id, unnest(p.tags) AS tag GROUP BY tag;
+SELECT tag, sum(i.quantity) FROM order_items i JOIN products p ON p.id = i.product_id, unnest(p.tags) WITH ORDINALITY t (tag, n) WHERE n <= 20 GROUP BY tag;
 
 -- a recursive public CTE joined to private rows
 -- unsupported: 0A000
