@@ -7,7 +7,7 @@ from functools import partial, reduce
 from dp4sql_proxy.algebra.build import TRUE, not_null, when
 from dp4sql_proxy.algebra.casts import fold_cast
 from dp4sql_proxy.algebra.ir import Call, Cast, Column, Constant, Expr
-from dp4sql_proxy.algebra.signatures import call, element_of, kind, plain
+from dp4sql_proxy.algebra.signatures import RECORD, call, element_of, kind, plain
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.types import (
     DATE,
@@ -84,7 +84,7 @@ def lower_function(name: str, args: Sequence[Expr], now: str | None) -> Expr:
             return test
         case "format", [Constant(str(template)), *values] if parts := _formatted(template, values):
             return call("concat", *parts)
-        case "num_nulls" | "num_nonnulls", _ if len(args) <= _MOST_COUNTED and all(map(_is_known, args)):
+        case "num_nulls" | "num_nonnulls", _ if len(args) <= _MOST_COUNTED and all(map(_is_no_row, args)):
             tests = (call("is null", arg) if name == "num_nulls" else not_null(arg) for arg in args)
             ones: list[Expr] = [when(test, Constant("1", INT4), Constant("0", INT4)) for test in tests]
             return reduce(partial(call, "+"), ones)
@@ -159,8 +159,9 @@ def _in_range(x: Expr, args: Sequence[Expr]) -> Expr | None:
             if all(isinstance(end, Constant) and end.text for end in (low, high)):
                 return call("and", above, below)
             if _is_simple(low) and _is_simple(high):
-                # An end that is NULL is open.
-                return when(not_null(x), call("and", *(call("coalesce", t, TRUE) for t in (above, below))))
+                # An end that is NULL is open. Ends in the wrong order would raise, and so give NULL.
+                ordered, *inside = (call("coalesce", t, TRUE) for t in (call("<=", low, high), above, below))
+                return when(call("and", not_null(x), ordered), call("and", *inside))
     return None
 
 
@@ -171,6 +172,11 @@ def _is_simple(expr: Expr) -> bool:
 
 def _is_scalar(expr: Expr) -> bool:
     return _is_known(expr) and not element_of(expr.type)
+
+
+def _is_no_row(expr: Expr) -> bool:
+    """IS NULL looks into a row's fields, and num_nulls does not."""
+    return _is_known(expr) and expr.type != RECORD and kind(expr.type) != "unknown"
 
 
 def _is_known(expr: Expr) -> bool:

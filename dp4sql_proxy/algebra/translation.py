@@ -94,6 +94,8 @@ class Translator:
         mine = [
             self.scalar(item, special) for item in (row.expressions if isinstance(row, exp.Tuple) else [row])
         ]
+        if len(mine) != len(select.columns):
+            raise Unsupported("comparing a row with a subquery's one column is not supported", "Use EXISTS.")
         if len(mine) > 1 and name not in ("=", "<>"):
             raise Unsupported(f"comparing a row with a subquery by {name} is not supported", "Use EXISTS.")
         # x op ALL (...) is NOT (x opposite ANY (...)).

@@ -154,3 +154,8 @@ def test_a_query_with_no_bound_is_told_what_the_analyst_can_change(helpdesk, sql
     with pytest.raises(Refusal) as refusal:
         steps(helpdesk, sql)
     assert advice in refusal.value.hint
+
+
+def test_a_range_whose_ends_are_in_the_wrong_order_is_null(helpdesk):
+    sql = "SELECT count(int4range(minutes, queue_id) @> 3) FROM tickets WHERE minutes > queue_id"
+    assert helpdesk.ask(sql, 10**9).rows == [(0,)]

@@ -150,3 +150,11 @@ SELECT p.code, max(p.tier), count(*) FROM subscriptions s JOIN plans p ON p.code
 -- the maximum of a private label
 -- refused: 42501
 SELECT max(name), count(*) FROM accounts WHERE id = md5('1')::uuid GROUP BY country;
+
+-- a row of NULLs is not a NULL
+-- unsupported: 0A000
+SELECT num_nulls(ROW(country, deleted_at)), count(*) FROM accounts GROUP BY 1;
+
+-- a row among an array of rows
+-- unsupported: 0A000
+SELECT count(*) FROM subscriptions WHERE (seats, 1) = ANY (ARRAY(SELECT (1, 1)));
