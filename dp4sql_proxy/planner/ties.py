@@ -93,15 +93,16 @@ def _total(
         if known.frequency(settled) <= 1:
             break
         type = column.type
-        if column not in settled and (type.is_number or type.is_text or _sorts_exactly(type)):
+        if column not in settled and (type.is_number or type.is_text or sorts_exactly(type)):
             keys.append(SortKey(column))
-        if not _sorts_exactly(type):  # 1.0 and 1.00 are equal, as are 'a' and 'a '. json has no order
+        if not sorts_exactly(type):  # 1.0 and 1.00 are equal, as are 'a' and 'a '. json has no order
             spelling = signatures.call("octet_length", column) if type.is_text else Cast(column, TEXT)
             keys.append(SortKey(spelling))
         settled.add(column)
     return tuple(keys)
 
 
-def _sorts_exactly(type: SqlType) -> bool:
+def sorts_exactly(type: SqlType) -> bool:
+    """Whether equal values of the type are spelt alike."""
     fixed_width = type.name in ("numeric", "bpchar") and bool(type.modifiers)
     return type.is_integer or type.labels is not None or fixed_width or type.name in _SORTED_EXACTLY

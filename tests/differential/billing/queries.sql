@@ -158,3 +158,14 @@ SELECT num_nulls(ROW(country, deleted_at)), count(*) FROM accounts GROUP BY 1;
 -- a row among an array of rows
 -- unsupported: 0A000
 SELECT count(*) FROM subscriptions WHERE (seats, 1) = ANY (ARRAY(SELECT (1, 1)));
+
+-- a label that only a private row determines would repeat its key
+-- refused: 42501
+SELECT status, max(plan_code), count(*) FROM subscriptions WHERE id = 7 GROUP BY 1;
+
+-- a label of a public table, by the foreign key
+SELECT s.plan_code, min(upper(p.tier)), count(*) FROM subscriptions s JOIN plans p ON p.code = s.plan_code GROUP BY 1;
+
+-- the text of a key that has several spellings
+-- unsupported: 42501
+SELECT max(x::text), count(*) FROM (SELECT CASE WHEN seats > 3 THEN 1.0 ELSE 2.50 END x FROM subscriptions) t GROUP BY x;

@@ -88,7 +88,7 @@ the order of an exact answer is total:
   labels: {orders: [x]}
   sql: SELECT g FROM orders
 equal values are ordered by their spelling:
-  in: planner.ties:_sorts_exactly
+  in: planner.ties:sorts_exactly
   old: type.is_integer
   new: type.is_number
   labels: {orders: [x]}
