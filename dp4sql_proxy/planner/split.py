@@ -41,7 +41,7 @@ from dp4sql_proxy.algebra.walk import (
 from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
 from dp4sql_proxy.inference.facts import Columns, Facts, facts
 from dp4sql_proxy.inference.rules import effects, is_public
-from dp4sql_proxy.planner.empty_groups import has_rows, values_first
+from dp4sql_proxy.planner.empty_groups import has_rows, has_rows_despite_null, sorts_empties_first
 from dp4sql_proxy.planner.estimation.rows import Unbounded
 from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.measuring import has_public_groups
@@ -68,6 +68,7 @@ class Empties(Enum):
     KEEP = auto()  # it is only shown
     DROP_IF_KNOWN = auto()  # it could pass a HAVING, or take a real group's place under a LIMIT
     DROP = auto()  # it would change other values, so a count is measured if need be
+    DROP_IF_IN_DOUBT = auto()  # likewise, but its NULL would come first under a LIMIT, so doubt is enough
 
 
 def split(select: Select, steps: Steps, policy: Policy, dialect: Dialect) -> Relation:
@@ -83,7 +84,7 @@ class _Splitter:
     steps: Steps
     repeated: frozenset[Hashable]  # the shapes of aggregations that may be copies of one another
     outcomes: dict[Hashable, Relation | Exception] = field(default_factory=dict)
-    unsure: set[Given] = field(default_factory=set)  # releases whose empty groups could not be dropped
+    unsure: dict[Given, Aggregate] = field(default_factory=dict)  # releases that keep their empty groups
 
     def public(self, relation: Relation, needed: Columns, empties: Empties = Empties.KEEP) -> Relation:
         """The relation, with released values in place of all that is private in it."""
@@ -106,7 +107,9 @@ class _Splitter:
             case Limit() | Filter() if empties is Empties.KEEP:
                 empties = Empties.DROP_IF_KNOWN
         result = map_inputs(relation, lambda source: self.public(source, below, empties))
-        return values_first(result, self.unsure) if isinstance(result, Limit) else result
+        if isinstance(result, Limit) and sorts_empties_first(result, self.unsure):
+            return map_inputs(relation, lambda source: self.public(source, below, Empties.DROP_IF_IN_DOUBT))
+        return result
 
     def _matched(self, join: Join, needed: Columns) -> Relation:
         """The join, whose left side is public, with its right side released."""
@@ -143,7 +146,9 @@ class _Splitter:
         """The first way that works, of those in the order of their accuracy."""
         names = {call.name for _, call in aggregate.calls}
         # Sums of groups are not changed by empty ones.
-        inner_empties = empties if names == {"sum"} else Empties.DROP
+        inner_empties = (
+            empties if names == {"sum"} and empties is not Empties.DROP_IF_IN_DOUBT else Empties.DROP
+        )
 
         def inner_first() -> Aggregate:
             below = needed_below(aggregate, needed)
@@ -269,10 +274,13 @@ class _Splitter:
         if test := has_rows(aggregate, self.policy):
             return Filter(self.steps.release(aggregate), test)
         if empties is Empties.DROP_IF_KNOWN:
-            self.unsure.add(released := self.steps.release(aggregate))
+            released = self.steps.release(aggregate)
+            self.unsure[released] = aggregate
             return released
         count = Column("count", INT8)
         counted = self.steps.release(replace(aggregate, calls=(*aggregate.calls, (count, _COUNT))), unasked=1)
+        if empties is Empties.DROP_IF_IN_DOUBT:
+            return Filter(counted, has_rows_despite_null(aggregate, count, self.steps.margins[count]))
         return Filter(counted, predicate(">", count, constant(0, INT8)))
 
 

@@ -159,3 +159,19 @@ def test_a_query_with_no_bound_is_told_what_the_analyst_can_change(helpdesk, sql
 def test_a_range_whose_ends_are_in_the_wrong_order_is_null(helpdesk):
     sql = "SELECT count(int4range(minutes, queue_id) @> 3) FROM tickets WHERE minutes > queue_id"
     assert helpdesk.ask(sql, 10**9).rows == [(0,)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "order"),
+    [(SUMS, "2 DESC"), (ROLLUP, "2 DESC"), (SUMS.replace("sum", "avg"), "2 DESC NULLS LAST")],
+    ids=["sum", "rollup", "nulls last"],
+)
+def test_a_top_n_measures_no_count_unless_a_null_could_come_first(helpdesk, sql, order):
+    assert measured(helpdesk, f"{sql} ORDER BY {order} LIMIT 2") == measured(helpdesk, sql)
+
+
+def test_noise_does_not_fill_a_top_n_with_empty_groups(helpdesk):
+    """About 35 of the 70 empty groups get a count above 0, and each passes as occupied once in 16,000."""
+    sql = "SELECT minutes, avg(fee) FROM tickets WHERE minutes BETWEEN 80 AND 159 GROUP BY 1"
+    rows = helpdesk.ask(f"{sql} ORDER BY 2 DESC LIMIT 10", 3).rows
+    assert sum(minutes >= 90 and mean is None for minutes, mean in rows) < 5

@@ -164,8 +164,17 @@ SELECT count(*) FROM subscriptions WHERE (seats, 1) = ANY (ARRAY(SELECT (1, 1)))
 SELECT status, max(plan_code), count(*) FROM subscriptions WHERE id = 7 GROUP BY 1;
 
 -- a label of a public table, by the foreign key
-SELECT s.plan_code, min(upper(p.tier)), count(*) FROM subscriptions s JOIN plans p ON p.code = s.plan_code GROUP BY 1;
+SELECT s.plan_code, min(upper(p.tier)), count(*) FROM subscriptions s JOIN plans p ON p.code = s.plan_code GROUP BY 1 HAVING count(*) > 0;
 
 -- the text of a key that has several spellings
 -- unsupported: 42501
 SELECT max(x::text), count(*) FROM (SELECT CASE WHEN seats > 3 THEN 1.0 ELSE 2.50 END x FROM subscriptions) t GROUP BY x;
+
+-- a group whose values are all NULL comes first
+SELECT plan_code, avg(discount) FROM subscriptions WHERE plan_code <> 'team' OR discount IS NULL GROUP BY 1 ORDER BY 2 DESC LIMIT 1;
+
+-- and so does a NULL that the query makes of a sum
+SELECT plan_code, nullif(sum(discount) > 60, true) FROM subscriptions GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1;
+
+-- a top N of ratios is not filled with empty groups
+SELECT plan_code FROM subscriptions GROUP BY 1 ORDER BY sum(discount * seats) / nullif(sum(discount), 0) DESC LIMIT 1;
