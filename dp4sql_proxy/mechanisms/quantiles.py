@@ -132,8 +132,9 @@ class Search:
 
     def _finest(self, low: float, high: float) -> float:
         """The narrowest bin worth having there."""
-        precision = 2.0 ** (math.frexp(max(abs(low), abs(high), 2.0**-40))[1] - 50)
-        return max(precision, 1.0) if self.whole else precision
+        bits = math.frexp(max(abs(low), abs(high), 2.0**-40))[1]
+        # A float holds every integer of 53 bits, and today's timestamps take 51 in microseconds.
+        return 2.0 ** max(bits - 53, 0) if self.whole else 2.0 ** (bits - 50)
 
 
 def _plainest(low: float, high: float) -> float:

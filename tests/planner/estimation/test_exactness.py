@@ -86,3 +86,12 @@ def test_noise_that_swamps_the_data_still_gives_valid_values(setting, calls):
     rows = harness.ask(f"SELECT status, {calls} FROM orders GROUP BY 1", 0.01, route=route).rows
     assert len(rows) == 3
     assert all(math.isfinite(value) for row in rows for value in row if isinstance(value, float | Decimal))
+
+
+@pytest.mark.parametrize("shift", ["0", "1 microsecond", "-300 years", "200 years"])
+def test_order_statistics_of_timestamps_are_exact_to_the_microsecond(setting, shift):
+    harness, route = setting
+    moment = f"placed_at + interval '{shift}'"
+    median = f"percentile_disc(0.5) WITHIN GROUP (ORDER BY {moment})"
+    sql = f"SELECT status, min({moment}), max({moment}), {median} FROM orders GROUP BY 1 ORDER BY 1"
+    assert harness.ask(sql, HUGE, route=route).rows == plain(harness.database, sql).rows
