@@ -104,3 +104,24 @@ def test_a_refusal_deep_down_is_not_retried_for_every_way_to_reach_it(helpdesk):
     unbounded = "SELECT a.queue_id AS k, b.fee AS x FROM tickets a JOIN tickets b ON a.minutes = b.minutes"
     with pytest.raises(WouldReveal):
         plan(helpdesk, nested_aggregates(30, unbounded))
+
+
+@pytest.mark.parametrize(
+    ("condition", "length"),
+    [
+        ("country = '{}'", 100_001),
+        ("CASE WHEN 'a' < 'b' THEN country = '{}' END", 100_001),
+        ("country LIKE '{}'", 1001),
+    ],
+)
+def test_a_constant_that_is_too_long_is_past_a_limit(helpdesk, condition, length):
+    sql = f"SELECT count(*) FROM users WHERE {condition}"
+    assert plan(helpdesk, sql.format("x" * (length - 1))).steps
+    with pytest.raises(LimitExceeded, match=f"longer than {length - 1:,} bytes") as refusal:
+        plan(helpdesk, sql.format("x" * length))
+    assert refusal.value.sqlstate == "54000"
+
+
+def test_a_constant_above_the_aggregates_may_be_longer(helpdesk):
+    long = "x" * 100_001
+    assert helpdesk.ask(f"SELECT count(*) || '{long}' FROM users", 10**9).rows == [(f"120{long}",)]

@@ -19,7 +19,7 @@ from dp4sql_proxy.planner.guards.values import (
     apply,
     constant_value,
     hull,
-    reject_constant,
+    require_short_constant,
 )
 from dp4sql_proxy.policy.types import BOOL, FLOAT8, NUMERIC, TEXT, SqlType
 
@@ -68,10 +68,9 @@ def _guarded(expr: Expr, known: Known) -> Value:
     match expr:
         case Column():
             return known.get(expr) or any_value(expr)
-        case Constant(text):
+        case Constant():
             value = constant_value(expr)
-            if len((text or "").encode()) > texts.LONGEST_BUILT:
-                reject_constant(value, f"is longer than {texts.LONGEST_BUILT} bytes")
+            require_short_constant(value, texts.LONGEST_BUILT)
             return replace(value, stored=True)
         case Cast(Cast(operand, SqlType("text")), SqlType("numeric", ())) if operand.type == FLOAT8:
             # Every double's text is a numeric, and keeps the digits that a direct cast drops.

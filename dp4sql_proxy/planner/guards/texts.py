@@ -18,6 +18,7 @@ from dp4sql_proxy.planner.guards.values import (
     provided,
     rehearsed,
     reject_constant,
+    require_short_constant,
     required_constant,
     total,
     within,
@@ -50,8 +51,7 @@ _REGEX_TOKEN = re.compile(r"\{(\d+)(?:,(\d*))?\}|.", re.DOTALL)
 def short(x: Value, limit: int) -> Value:
     if x.high <= limit:
         return x
-    if x.text is not None:
-        reject_constant(x, f"is longer than {limit} bytes")
+    require_short_constant(x, limit)
     return provided(x, lambda s: call("<=", call("octet_length", s), literal(limit, INT4)), low=0, high=limit)
 
 

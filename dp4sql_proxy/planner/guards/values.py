@@ -14,7 +14,7 @@ from dp4sql_proxy.algebra.literals import SECONDS_PER_DAY, read_day, read_interv
 from dp4sql_proxy.algebra.scalar_printing import LET, LOCAL
 from dp4sql_proxy.algebra.signatures import call, kind, plain
 from dp4sql_proxy.algebra.walk import reads, subexpressions
-from dp4sql_proxy.errors import Unsupported
+from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.policy.types import INT4, SqlType
 
 Bound = int | Fraction
@@ -31,6 +31,10 @@ class BadConstant(Unsupported):
     """A call that no row could satisfy. It is an error, as in PostgreSQL, and not a column of NULLs."""
 
     sqlstate = "22023"
+
+
+class LongConstant(LimitExceeded, Unsupported):
+    """A limit on what the backing database is given. Like all that is unsupported, the mirror may run it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,3 +232,11 @@ def reject_constant(value: Value, fault: str) -> None:
     if not reads(value.expr):
         shown = "a constant" if value.text is None else f'the constant "{value.text[:60]}"'
         raise BadConstant(f"{shown} {fault}", "Correct the constant.")
+
+
+def require_short_constant(value: Value, limit: int) -> None:
+    if len((value.text or "").encode()) > limit:
+        raise LongConstant(
+            f"a constant is longer than {limit:,} bytes, the limit for it in a query on protected data",
+            "Shorten it. docs/functions.md lists the limits.",
+        )
