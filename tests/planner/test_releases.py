@@ -175,3 +175,22 @@ def test_noise_does_not_fill_a_top_n_with_empty_groups(helpdesk):
     sql = "SELECT minutes, avg(fee) FROM tickets WHERE minutes BETWEEN 80 AND 159 GROUP BY 1"
     rows = helpdesk.ask(f"{sql} ORDER BY 2 DESC LIMIT 10", 3).rows
     assert sum(minutes >= 90 and mean is None for minutes, mean in rows) < 5
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["tickets t", "tickets t JOIN users u ON u.id = t.user_id GROUP BY priority"],
+    ids=["all", "grouped"],
+)
+def test_a_count_of_distinct_keys_shares_its_noise_with_the_count_of_rows(helpdesk, source):
+    sql = f"SELECT count(*) - count(DISTINCT t.id) FROM {source}"
+    assert {row for _ in range(5) for row in helpdesk.ask(sql).rows} == {(0,)}
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["tickets t JOIN replies r ON r.ticket_id = t.id", "users u LEFT JOIN tickets t ON t.user_id = u.id"],
+)
+def test_a_key_that_a_join_repeats_or_pads_is_counted_apart(helpdesk, source):
+    sql = f"SELECT count(*), count(DISTINCT t.id) FROM {source}"
+    assert helpdesk.ask(sql, 10**9).rows == helpdesk.database.rows(sql)

@@ -75,11 +75,11 @@ class Recipes:
         elif call.args:
             argument = call.args[0]
             name = f"count({'DISTINCT ' * call.distinct}{name_of(argument)})"
-            if call.distinct:
+            if call.distinct and not rows.never_repeats(argument):
                 rows, column = self._distinct_rows(call)
                 certain = call.filter is None and never_null(argument, self._not_null)
                 condition = TRUE if certain else not_null(column)
-            elif self._is_summed(argument):
+            elif self._is_summed(argument) and not call.distinct:
                 condition = self._sample(call, call.args).condition
             elif not never_null(argument, self._not_null):
                 condition = all_of([condition, not_null(argument)])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 
+from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Expr, Extend, Relation, Select
 from dp4sql_proxy.algebra.query import RouteSetting
 from dp4sql_proxy.algebra.walk import call_operands, reads
@@ -63,6 +64,12 @@ class Rows:
         present = facts(self.relation, self.policy).not_null | {value}  # its NULLs are never counted
         private = any(key <= read & present for key in owned.private_keys)
         return replace(rows, owned=owned, shared=None if private else value), value
+
+    def never_repeats(self, argument: Expr) -> bool:
+        """Whether keys keep two rows of a group from sharing a value. A frequency might go unchecked."""
+        column, policy = uncast(argument), _without_frequencies(self.policy) or self.policy
+        known = facts(self.relation, policy)
+        return isinstance(column, Column) and known.frequency([*self.keys, column], [column]) <= 1
 
     def by_owner(self, calls: Sequence[tuple[Column, AggregateCall]] = ()) -> "Rows":
         """One row for each owner in each group."""
