@@ -97,7 +97,7 @@ SIGNATURES = table(
     # Text
     ("length char_length character_length octet_length", "text|bpchar", "int4"),
     ("length octet_length", "bytea", "int4"),
-    ("ascii", "text", "int4"),
+    ("ascii hashtext", "text", "int4"),
     ("lower upper initcap reverse md5 btrim ltrim rtrim similar_to_escape", "text", "text"),
     ("|| btrim ltrim rtrim substring like_escape", "text text", "text"),
     ("left right substr substring lpad rpad", "text int4", "text"),
@@ -124,6 +124,7 @@ SIGNATURES = table(
     ("@> <@ &&", "array array", "bool"),
     ("cardinality", "array", "int4"),
     ("array_length", "array int4", "int4"),
+    ("array_to_string", "array text", "text"),
     ("<< <<= >> >>=", "inet inet", "bool"),
 )
 

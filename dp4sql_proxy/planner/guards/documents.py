@@ -4,14 +4,25 @@ from dataclasses import replace
 
 from dp4sql_proxy.algebra.build import all_of
 from dp4sql_proxy.algebra.ir import Call, Cast, Constant, Expr
-from dp4sql_proxy.algebra.signatures import call, kind, table
+from dp4sql_proxy.algebra.signatures import call, element_of, kind, table
 from dp4sql_proxy.algebra.walk import reads
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.planner.guards.comparisons import require_comparable
-from dp4sql_proxy.planner.guards.values import Rule, Value, apply, literal, provided, total
+from dp4sql_proxy.planner.guards.values import (
+    Rule,
+    Value,
+    apply,
+    literal,
+    provided,
+    require_short_constant,
+    required_constant,
+    total,
+)
 from dp4sql_proxy.policy.types import INT4, TEXT
 
 LONGEST_JSON = 2**20
+_LONGEST_SEPARATOR = 4
+_MOST_JOINED = 10_000
 
 _SOUND_ESCAPES = r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F]"
 _UNSOUND_ESCAPES = r"\\u(?:0000|[dD][89a-fA-F])"
@@ -63,6 +74,25 @@ def _array_length(original: Call, document: Value) -> Value:
     return apply(original, holding(readable(document), "array"), low=0)
 
 
+def _joined(original: Call, array: Value, separator: Value) -> Value:
+    """The result must stay under 1 GB.
+
+    Each text in an array has a header of four bytes, so with no longer a separator the result is shorter than
+    the array. The other types have short texts, and their number is limited.
+    """
+    element = element_of(array.type) or array.type
+    if not (element.is_text or element.is_integer or kind(element) in ("bool", "enum", "uuid")):
+        raise Unsupported(
+            f"array_to_string of an array of {element.name} is not supported in a query on protected data",
+            "Use an array of text, integers, booleans, enums or uuid.",
+        )
+    required_constant(separator, "the separator of array_to_string")
+    require_short_constant(separator, _LONGEST_SEPARATOR)
+    if not element.is_text:
+        array = provided(array, lambda a: call("<=", call("cardinality", a), literal(_MOST_JOINED, INT4)))
+    return apply(original, array, separator, low=0)
+
+
 def _containment(original: Call, a: Value, b: Value) -> Value:
     if reads(a.expr) and reads(b.expr):
         raise Unsupported(
@@ -86,5 +116,6 @@ RULES: dict[tuple[str, tuple[str, ...]], Rule] = table(
     ("@> <@ &&", "array array", _containment),
     ("cardinality", "array", total),
     ("array_length", "array int4", total),
+    ("array_to_string", "array text", _joined),
     ("<< <<= >> >>=", "inet inet", total),
 )

@@ -243,7 +243,7 @@ def _regexp_replace(original: Call, x: Value, pattern: Value, new: Value, *flags
 RULES: dict[tuple[str, tuple[str, ...]], Rule] = table(
     ("length char_length character_length octet_length", "text|bpchar", _length),
     ("length octet_length", "bytea", _length),
-    ("ascii", "text", total),
+    ("ascii hashtext", "text", total),
     ("starts_with ^@", "text text", total),
     ("md5", "text", lambda original, x: _text(original, x, length=32)),
     ("lower upper initcap", "text", _change_case),

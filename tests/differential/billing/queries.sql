@@ -178,3 +178,12 @@ SELECT plan_code, nullif(sum(discount) > 60, true) FROM subscriptions GROUP BY 1
 
 -- a top N of ratios is not filled with empty groups
 SELECT plan_code FROM subscriptions GROUP BY 1 ORDER BY sum(discount * seats) / nullif(sum(discount), 0) DESC LIMIT 1;
+
+-- an array as one label
+SELECT array_to_string(tags, ', '), count(*) FROM accounts GROUP BY 1;
+
+-- an array of numbers as text
+SELECT count(*) FROM events WHERE array_to_string(flags, '-') = '2-3-3';
+
+-- a sample by hash
+SELECT abs(hashtext(email) % 4), count(*) FROM members GROUP BY 1;

@@ -59,6 +59,8 @@ def constants_for(name, kinds):
             return {1: [*REGEXES, ""], 2: ["", r"<\&\1>"]} | ({3: ["g", "gi"]} if count == 4 else {})
         case "similar_to_escape", _:
             return {0: ["%(a|b)_"]}
+        case "array_to_string", _:
+            return {1: ["", ", ", "🙂"]}
         case "like_escape", _:
             return {1: ["!", ""]}
         case "@>" | "<@" | "&&", _:

@@ -117,6 +117,9 @@ def test_nested_guards_grow_in_proportion(kind, step):
         (Cast(WORD, SqlType("bpchar", (10_000_000,))), "cast"),
         (call("=", *[Column("a", SqlType("_json"))] * 2), "_json"),
         (call("array", column("array"), column("array")), "ARRAY"),
+        (call("array_to_string", column("array"), WORD), "must be a constant"),
+        (call("array_to_string", column("array"), text("12345")), "longer than 4 bytes"),
+        (call("array_to_string", Column("a", SqlType("_numeric")), text(",")), "array of numeric"),
         (call("row", WORD, call("row", WORD)), "row"),
         (call("row", WORD, column("json")), "row"),
         (call("collate", WORD, text("C")), "collate"),
@@ -191,6 +194,12 @@ def test_an_expression_too_deep_to_print_is_refused_while_planning():
 def test_infinite_dates_survive_arithmetic():
     expr = guard(call("+", Cast(Cast(WORD, DATE), TIMESTAMP), Cast(text("1 day"), INTERVAL)))
     assert on_texts(expr, ["infinity", "-infinity"]) == ["infinity", "-infinity"]
+
+
+@pytest.mark.parametrize(("elements", "length"), [(10_000, "19999"), (10_001, None)])
+def test_an_array_of_too_many_numbers_is_joined_to_null(elements, length):
+    numbers = Constant("{" + ",".join("1" * elements) + "}", SqlType("_int4"))
+    assert on_texts(guard(call("length", call("array_to_string", numbers, text(",")))), [""]) == [length]
 
 
 def test_doubling_text_again_and_again_ends_in_null():
