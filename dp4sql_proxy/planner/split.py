@@ -189,7 +189,8 @@ class _Splitter:
                 return None
             return replace(mode, input=self.public(mode.input, needed_below(mode, needed)))
         if found := calendar(aggregate, self.policy):
-            padded = found.padded(lambda matches: self.public(matches, reads(*columns_of(matches)), empties))
+            inner = Empties.DROP if found.has_private_keys else empties
+            padded = found.padded(lambda matches: self.public(matches, reads(*columns_of(matches)), inner))
             margins = self.steps.margins
             margins |= {column: margins[value] for column, value in found.values.items() if value in margins}
             return padded if is_public(padded, needed, self.policy) else None

@@ -92,3 +92,6 @@ rows whose unread foreign key moves do not vanish from an outer join:
 a LIMIT over changes in unread columns is exact:
   labels: {card: [x]}
   sql: SELECT c.g FROM customer c LEFT JOIN card k ON k.customer_id = c.id AND k.x > 0 ORDER BY 1 LIMIT 3
+a calendar is padded from released groups alone:
+  route: auto
+  sql: SELECT p.id, l.g, count(*) FROM part p LEFT JOIN line l ON l.part_id = p.id GROUP BY 1, 2

@@ -1,13 +1,14 @@
 """What a query measures: the same under other wordings, and once however often it is used."""
 
+from collections import Counter
 from fractions import Fraction
 
 import pytest
 
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.errors import Refusal
+from dp4sql_proxy.errors import Refusal, WouldReveal
 from dp4sql_proxy.planner.plan import plan_query, total_cost
-from tests.support.harness import ANALYST
+from tests.support.harness import ANALYST, plain
 
 COUNTS = "SELECT priority, count(*) FROM tickets GROUP BY 1"
 SUMS = "SELECT priority, sum(fee) FROM tickets GROUP BY 1"
@@ -144,7 +145,7 @@ def test_a_padded_count_is_zero_where_there_is_no_row_to_pad(helpdesk):
             "Partition it by the entity",
         ),
         (
-            "SELECT day, tax > 1, count(net) FROM days LEFT JOIN invoices ON issued_on = day GROUP BY 1, 2",
+            "SELECT count(net) FROM days LEFT JOIN invoices ON issued_on = day GROUP BY day, tax IS NULL",
             "use an inner join",
         ),
     ],
@@ -194,3 +195,32 @@ def test_a_count_of_distinct_keys_shares_its_noise_with_the_count_of_rows(helpde
 def test_a_key_that_a_join_repeats_or_pads_is_counted_apart(helpdesk, source):
     sql = f"SELECT count(*), count(DISTINCT t.id) FROM {source}"
     assert helpdesk.ask(sql, 10**9).rows == helpdesk.database.rows(sql)
+
+
+BY_DAY = "FROM days LEFT JOIN tickets t ON opened_at::date = day"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT day, priority, count(*) {BY_DAY} GROUP BY 1, 2",
+        f"SELECT is_holiday, priority, count(*), count(t.id) {BY_DAY} GROUP BY 1, 2",
+        f"SELECT priority, day, count(t.id), max(minutes), count(DISTINCT user_id) {BY_DAY} GROUP BY 1, 2",
+        f"SELECT day, fee > 5, priority, sum(coalesce(minutes, 0)), max(day) {BY_DAY} GROUP BY 1, 2, 3",
+        f"SELECT day, priority, count(*) {BY_DAY} AND fee > 14 WHERE NOT is_holiday GROUP BY 1, 2",
+        f"SELECT day, priority, count(words) {BY_DAY} LEFT JOIN replies ON ticket_id = t.id GROUP BY 1, 2",
+        f"SELECT day, priority, count(*) {BY_DAY} GROUP BY 1, 2 HAVING count(*) < 12",
+    ],
+)
+def test_a_calendar_with_a_private_key_has_just_the_rows_that_postgresql_gives(helpdesk, sql):
+    assert Counter(helpdesk.ask(sql, 10**11).rows) == Counter(plain(helpdesk.database, sql).rows)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    ["is_holiday, priority", "day, priority IS NULL", "day, minutes"],
+    ids=["several days", "not NULL when padded", "no public set"],
+)
+def test_a_calendar_is_refused_where_the_matches_do_not_tell_its_padded_groups(helpdesk, keys):
+    with pytest.raises(WouldReveal):
+        steps(helpdesk, f"SELECT count(DISTINCT user_id) {BY_DAY} GROUP BY {keys}")

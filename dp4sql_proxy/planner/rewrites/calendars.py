@@ -2,6 +2,7 @@
 
 A padded row has no owner, and comes and goes with everybody's rows, so the join cannot be capped. But most
 aggregates ignore padded rows. So only the matches are aggregated, and the public groups are padded after.
+Where each public group is one row, the matches may be grouped by private columns too.
 """
 
 from collections.abc import Callable, Mapping
@@ -39,6 +40,7 @@ from dp4sql_proxy.algebra.walk import (
 )
 from dp4sql_proxy.inference.facts import Columns, facts
 from dp4sql_proxy.inference.rules import is_public
+from dp4sql_proxy.planner.measuring import has_public_groups
 from dp4sql_proxy.planner.pushdown import push_down
 from dp4sql_proxy.policy.model import Policy
 
@@ -46,12 +48,17 @@ from dp4sql_proxy.policy.model import Policy
 @dataclass(frozen=True, slots=True)
 class Calendar:
     groups: Aggregate  # public
-    matches: Aggregate  # in columns of its own
-    values: Mapping[Column, Column]  # for each of the original calls that it gives, its own column
+    matches: Aggregate  # in columns of its own, with the public keys first
+    values: Mapping[Column, Column]  # for each original call or private key that it gives, its own column
     least: Mapping[Column, Expr]  # what a count or sum is in a group with no match
 
+    @property
+    def has_private_keys(self) -> bool:
+        """If so, a public group is padded only if it meets no group of matches, so none may be empty."""
+        return len(self.matches.keys) > len(self.groups.keys)
+
     def padded(self, release: Callable[[Aggregate], Relation]) -> Relation:
-        on = all_equal(self.groups.keys, self.matches.keys, NULL_SAFE)
+        on = all_equal(self.groups.keys, self.matches.keys[: len(self.groups.keys)], NULL_SAFE)
         outputs = tuple((column, self._filled(column, value)) for column, value in self.values.items())
         return Extend(Join("left", self.groups, release(self.matches), on), outputs)
 
@@ -72,7 +79,16 @@ class _Sides:
 
 def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
     sides = _sides(aggregate.input, reads(*expressions(aggregate)), policy)
-    if sides is None or not (visible := frozenset(columns_of(sides.public))).issuperset(aggregate.keys):
+    if sides is None:
+        return None
+    visible = frozenset(columns_of(sides.public))
+    public = tuple(key for key in aggregate.keys if key in visible)
+    private = tuple(key for key in aggregate.keys if key not in visible)
+    one_row_each = facts(sides.public, policy).frequency(public) <= 1
+    # Of several public rows, one could be padded while another is matched, and the matches would not tell.
+    if private and not (
+        one_row_each and all(is_null(substitute(k, sides.computed), sides.private) for k in private)
+    ):
         return None
     exact, measured, least = [], [], dict[Column, Expr]()
     for column, call in aggregate.calls:
@@ -86,7 +102,7 @@ def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
             least |= {column: zero} if call.name in ("count", "regr_count") else {}
         elif call.name == "sum" and not call.filter and _is_zero(call.args[0]):
             least[column] = zero
-        elif not call_operands(call) and facts(sides.public, policy).frequency(aggregate.keys) <= 1:
+        elif not call_operands(call) and one_row_each:
             # count(*): the group's matches, or else its one public row. With no keys it may have neither.
             least[column] = rows = Column("count", column.type)
             exact.append((rows, call))
@@ -94,11 +110,17 @@ def calendar(aggregate: Aggregate, policy: Policy) -> Calendar | None:
             return None
     if not measured:
         return None
-    matches, renamed = fresh(Aggregate(push_down(sides.matched, policy), aggregate.keys, tuple(measured)))
+    matches, renamed = fresh(
+        Aggregate(push_down(sides.matched, policy), (*public, *private), tuple(measured))
+    )
     matches = prune(matches, columns_of(matches))
     assert isinstance(matches, Aggregate)
-    groups = Aggregate(sides.public, aggregate.keys, tuple(exact))
-    return Calendar(groups, matches, {column: renamed[column] for column, _ in measured}, least)
+    if private and not has_public_groups(matches, policy):
+        return None  # a public row whose groups a threshold withheld would be shown as having no match
+    groups = Aggregate(sides.public, public, tuple(exact))
+    return Calendar(
+        groups, matches, {column: renamed[column] for column in (*private, *dict(measured))}, least
+    )
 
 
 def by_public_row(aggregate: Aggregate, policy: Policy) -> Relation | None:

@@ -189,7 +189,6 @@ LEFT JOIN tickets t ON t.opened_at::date = d.day LEFT JOIN invoices i ON i.issue
 SELECT d.day, count(t.id) FROM days d LEFT JOIN tickets t ON t.opened_at::date = d.day WHERE t.priority = 'high' OR t.id IS NULL GROUP BY 1;
 
 -- a calendar grouped by a private column too
--- unsupported: 42501
 SELECT d.day, t.priority, count(t.id) FROM days d LEFT JOIN tickets t ON t.opened_at::date = d.day GROUP BY 1, 2;
 
 -- a dimension with count(*) and a name that may repeat

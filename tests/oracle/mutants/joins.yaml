@@ -91,7 +91,7 @@ a right row that moves touches two left rows:
   new: "1"
   labels: {customer: [code]}
   seed: 12
-  sql: SELECT p.id, c.g, count(*) FROM part p LEFT JOIN customer c ON c.code = p.id GROUP BY 1, 2
+  sql: SELECT p.id, c.g IS NULL, count(*) FROM part p LEFT JOIN customer c ON c.code = p.id GROUP BY 1, 2
 a replaced right row may stop matching:
   in: inference.joins:outer
   old: not change.alters(right.tested)
