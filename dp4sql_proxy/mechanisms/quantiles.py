@@ -137,6 +137,15 @@ class Search:
         return 2.0 ** max(bits - 53, 0) if self.whole else 2.0 ** (bits - 50)
 
 
+def pooled(a: Floats, a_scale: float, b: Floats, b_scale: float) -> tuple[Floats, float]:
+    """The best mean of two releases of one vector, and the scale of Laplace noise with its variance.
+
+    The mean's own tails are lighter than that noise's, so tests and margins at that scale hold.
+    """
+    weight = b_scale**2 / (a_scale**2 + b_scale**2)
+    return weight * a + (1 - weight) * b, a_scale * math.sqrt(weight)
+
+
 def _plainest(low: float, high: float) -> float:
     """The number with the fewest digits from `low` up to `high`. A value that rows share is often that."""
     if low <= 0 < high:

@@ -11,8 +11,9 @@ import numpy as np
 
 from dp4sql_proxy.mechanisms.caps import Cap, choose_cap
 from dp4sql_proxy.mechanisms.magnitudes import Magnitudes
+from dp4sql_proxy.mechanisms.margins import Floats
 from dp4sql_proxy.mechanisms.noise import Purse
-from dp4sql_proxy.mechanisms.quantiles import SHARP, Histogram, Search, Window
+from dp4sql_proxy.mechanisms.quantiles import SHARP, Histogram, Search, Window, pooled
 from dp4sql_proxy.planner.estimation.bins import Bins, deciding
 from dp4sql_proxy.planner.estimation.cells import Fetch, Groups
 from dp4sql_proxy.planner.estimation.moments import Sample
@@ -93,6 +94,7 @@ class _Zoom:
         self._supported: list[bool] = []
         self._sharp = False
         self._rounds = 0
+        self._octaves: Bins | None = None
 
     def first_round(self) -> tuple[Bins, Fraction]:
         """A bin for each value if there are few, and otherwise for each octave."""
@@ -105,12 +107,17 @@ class _Zoom:
         least = 0.5 if self._whole else _LEAST * min(high - low or 1, 1)
         octaves = len(Magnitudes.over(low, high, origin, least, 1))
         bins = Magnitudes.over(low, high, origin, least, min(max(_MOST_CELLS / size, 4) / octaves, 1))
-        return Bins(self._sample, self._groups, bins), self._share
+        self._octaves = Bins(self._sample, self._groups, bins)
+        return self._octaves, self._share
 
     def next_round(self, histograms: Sequence[tuple[Histogram, float]]) -> tuple[Bins, Fraction] | None:
         scale, done = histograms[0][0].scale, self._rounds
         if not done:
             self._sharp, self._supported = scale < SHARP, [h.supported for h, _ in histograms]
+            if self._octaves and self._share < 1 and not (self._sharp or any(self._supported)):
+                # There is nothing to zoom in on, so what was kept for that goes to a second look.
+                self._share = Fraction(1)
+                return self._octaves, self._share
             limits = (self._low, self._high) if self._value.bounded else (-math.inf, math.inf)
             self._plans = [
                 [_Plan.of(p, h.rows, self._sharp, self._whole, limits) for p in self._wanted]
@@ -179,6 +186,7 @@ class _Rounds:
         self.statistic = statistic
         self.cap: Cap | None = None
         self._fetch, self._groups, self._purse = fetch, groups, purse
+        self._last: tuple[Bins, Floats, float] | None = None
 
     async def release(self, bins: Bins, share: Fraction) -> list[tuple[Histogram, float]]:
         """For each group, its histogram and how many rows the cap may have cut from it."""
@@ -193,7 +201,11 @@ class _Rounds:
             (exact,) = await totals(self._fetch, statistic.rows, bins, statistic.terms)
             draw = partial(release_inferred, statistic, bins, exact, self._purse.take(share))
         (sums,) = (await off_the_loop(draw, len(bins))).sums
-        histograms = await off_the_loop(partial(bins.histograms, sums.floats, sums.scale), len(bins))
+        noisy, scale = sums.floats, sums.scale
+        if self._last and self._last[0] is bins:
+            noisy, scale = pooled(*self._last[1:], noisy, scale)
+        self._last = bins, noisy, scale
+        histograms = await off_the_loop(partial(bins.histograms, noisy, scale), len(bins))
         cuts = (self.cap or Cap(None)).cut(np.array([histogram.rows for histogram in histograms]))
         return list(zip(histograms, cuts.tolist(), strict=True))
 

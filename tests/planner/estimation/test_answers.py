@@ -209,3 +209,11 @@ def test_the_draws_cost_no_more_than_the_quote(harness, draws, sql):
     assert harness.explain(sql, 0.7).document["cost"]["people"]["epsilon"] == 0.7
     harness.ask(sql, 0.7)
     assert 0.4 < sum(draw.sensitivity["people"] / draw.scale for draw in draws) <= math.nextafter(0.7, 1)
+
+
+def test_a_median_too_faint_for_the_first_round_is_found_with_the_rest_of_epsilon(harness, monkeypatch):
+    """Each draw is 0, but is judged by its scale. The first round alone needs an ε of 0.018."""
+    monkeypatch.setattr(noise, "_sample", lambda _, cells: [0] * cells)
+    sql = "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY score) FROM users"
+    assert harness.ask(sql, "0.003").rows == [(None,)]
+    assert harness.ask(sql, "0.012").rows == [(pytest.approx(5, abs=1),)]
