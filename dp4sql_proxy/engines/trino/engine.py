@@ -22,7 +22,7 @@ from dp4sql_proxy.engines.translation.terms import Vocabulary, literal
 from dp4sql_proxy.engines.translation.zones import read_zone
 from dp4sql_proxy.engines.trino.catalog import COLUMNS_QUERY, read_columns
 from dp4sql_proxy.engines.trino.vocabulary import TEMPLATES, TYPES
-from dp4sql_proxy.errors import SetupError
+from dp4sql_proxy.errors import LimitExceeded, SetupError
 from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.ties import reads_private_table
 from dp4sql_proxy.policy.model import Policy
@@ -166,6 +166,10 @@ class TrinoSnapshot:
                     yield rows
             except _FAULTS as error:
                 log.error("Trino failed: %s", error)
+                if getattr(error, "error_name", None) == "COMPILER_ERROR":  # no row has a say in that
+                    raise LimitExceeded(
+                        "an expression is too large for Trino to compile", "Nest fewer functions in it."
+                    ) from None
                 raise failed() from None
             finally:
                 await asyncio.to_thread(cancel)
