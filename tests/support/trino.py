@@ -62,6 +62,10 @@ def _start_node(prefix, folder, port, coordinator_port):
         "discovery.uri": f"http://127.0.0.1:{coordinator_port}",
         "query.max-length": 100_000_000,
         "task.concurrency": 1,  # the tables are tiny
+        # By default it keeps every plan for 15 minutes, which fills its heap.
+        "query.min-expire-age": "10s",
+        "query.max-history": 10,
+        "task.info.max-age": "20s",
     } | ({"node-scheduler.include-coordinator": "false"} if port == coordinator_port else {})
     files = {
         "config": "\n".join(f"{name}={value}" for name, value in settings.items()),
