@@ -6,6 +6,7 @@ from dp4sql_proxy.server.extended import Conversation
 from dp4sql_proxy.server.link import EVERYTHING, OWN, Link
 from dp4sql_proxy.server.statements import (
     CopyOut,
+    Declare,
     Explain,
     Fetch,
     Kind,
@@ -44,6 +45,9 @@ async def run_query(conversation: Conversation, query: SimpleQuery) -> None:
     if statements is None:
         await conversation.sync()
     elif all(_is_for_the_mirror(conversation, statement.kind) for statement in statements):
+        await _relay(conversation, query.sql)
+    elif len(statements) == 1 and _needs_a_transaction(statements[0].kind) and link.status == b"I":
+        # The mirror refuses it. After the proxy's own questions, PostgreSQL 18 would see a transaction.
         await _relay(conversation, query.sql)
     elif len(statements) == 1:
         await _run(conversation, statements[0])
@@ -117,6 +121,10 @@ def _is_for_the_mirror(conversation: Conversation, kind: Kind) -> bool:
             cursor = conversation.named.portal(name)
             return cursor is None or cursor.columns is None
     return False
+
+
+def _needs_a_transaction(kind: Kind) -> bool:
+    return isinstance(kind, Declare) and not kind.hold
 
 
 async def _is_well_formed(link: Link, batch: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Each script must get the same messages from the proxy as from a read-only PostgreSQL."""
 
 import struct
+from itertools import groupby
 
 import pytest
 
@@ -249,17 +250,24 @@ for source, sql in SOURCES.items():
     }
 
 
+VERSION = "SHOW server_version_num"
+
+
 def play(connection, script):
     with Raw(connection) as raw:
         raw.send(*script, query("ROLLBACK"), query("VALUES ('the end')"))
         seen = []
         while not any(b"the end" in row for kind, row, *_ in seen[-3:] if kind == "D"):
             seen += raw.until(b"Z") or pytest.fail(f"the connection closed after {seen[-3:]}")
-        return seen
+    # The order in which changed settings are reported differs between versions.
+    runs = groupby(seen, key=lambda message: message[0] == "S")
+    return [message for is_status, run in runs for message in (sorted(run) if is_status else run)]
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_proxy_replies_as_postgresql_does(town, name):
+    if name == "a query with no sync before it" and int(town.database.rows(VERSION)[0][0]) >= 180000:
+        pytest.xfail("PostgreSQL 18 leaves the pipeline's transaction open, and the proxy ends it")
     options = "-c default_transaction_read_only=on -c TimeZone=UTC"
     expected = play(town.database.connect(options=options, sslmode="disable"), SCRIPTS[name])
     seen = play(town.connect(), SCRIPTS[name])

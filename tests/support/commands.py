@@ -1,5 +1,8 @@
 """The `dp4sql` command, run in this process."""
 
+import logging
+from unittest.mock import patch
+
 from typer.testing import CliRunner
 
 from dp4sql_proxy.cli.main import app
@@ -7,7 +10,8 @@ from dp4sql_proxy.cli.main import app
 
 def dp4sql(*words, status=0, **options):
     """Its result, once it has ended with `status` and no traceback. `options` are `input` and `env`."""
-    result = CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False, **options)
+    with patch.object(logging.root, "handlers", []):  # `serve` would leave one on a stream that has closed
+        result = CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False, **options)
     assert result.exit_code == status, result.output
     return result
 
