@@ -16,6 +16,7 @@ from unittest import mock
 from benchmarks.speed.rig import POLICY, Rig, interleaved, seconds
 from benchmarks.tpch.load import queries
 from tests.support import proxy
+from tests.support.copies import introspect, with_declared_keys
 
 # `+ 0` keeps a condition from an index, and from the statistics.
 PROBES = {
@@ -61,12 +62,12 @@ main()
 """
 
 
-def undefended(rig):
+def undefended(rig, url, policy):
     program = Path(rig.enter_context(tempfile.TemporaryDirectory())) / "dp4sql"
     program.write_text(_UNDEFENDED)
     program.chmod(0o700)
     with mock.patch.object(proxy, "DP4SQL", str(program)):
-        return rig.enter_context(proxy.Proxy(rig.url(1), POLICY))
+        return rig.enter_context(proxy.Proxy(url, policy))
 
 
 def probes(rig, connections, budget):
@@ -95,10 +96,15 @@ def cost(connections):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--db", help="TPC-H at scale 1; by default it is loaded into a cluster of our own")
+    parser.add_argument("--db", help="TPC-H in PostgreSQL; by default scale 1, in a cluster of our own")
+    parser.add_argument("--on", metavar="URL", help="serve from DuckDB or Trino, with the same data as --db")
     parser.add_argument("--seconds", type=float, default=8, help="for each probe")
     parser.add_argument("--cost", action="store_true", help="time TPC-H with and without the defence instead")
     arguments = parser.parse_args()
     with Rig({1: arguments.db} if arguments.db else {}, None) as rig:
-        both = {"defended": rig.through(rig.proxy(1)), "undefended": rig.through(undefended(rig))}
+        url, policy = rig.url(1), POLICY
+        if arguments.on:
+            url, policy = arguments.on, with_declared_keys(POLICY, introspect(url))
+        defended = rig.enter_context(proxy.Proxy(url, policy))
+        both = {"defended": rig.through(defended), "undefended": rig.through(undefended(rig, url, policy))}
         cost(both) if arguments.cost else probes(rig, both, arguments.seconds)
