@@ -13,6 +13,8 @@ from pathlib import Path
 from statistics import geometric_mean
 from unittest import mock
 
+import psycopg
+
 from benchmarks.speed.rig import POLICY, Rig, interleaved, seconds
 from benchmarks.tpch.load import queries
 from tests.support import proxy
@@ -79,7 +81,11 @@ def probes(rig, connections, budget):
         cells = []
         for name, connection in connections.items():
             runs = {key: partial(seconds, connection, sql.format(key=key)) for key in (present, absent)}
-            there, gone = interleaved(runs, 5, budget if name == "defended" else budget / 4).values()
+            try:
+                there, gone = interleaved(runs, 5, budget if name == "defended" else budget / 4).values()
+            except psycopg.errors.FeatureNotSupported:
+                cells.append(f"{'refused':>26}")
+                continue
             cells.append(f"{1000 * there:8.1f} {1000 * gone:8.1f} {there / gone - 1:+8.1%}")
         print(f"{title:44}", *cells, flush=True)
 

@@ -44,8 +44,8 @@ _CONFIG: dict[str, Any] = {
 }
 _SETTINGS = (
     "SET GLOBAL TimeZone = 'UTC'",
-    # These two skip rows by what other rows hold, so the time taken would hinge on one entity.
-    "SET GLOBAL disabled_optimizers = 'join_filter_pushdown,top_n'",
+    # These skip rows by what other rows hold, so the time taken would hinge on one entity.
+    "SET GLOBAL disabled_optimizers = 'join_filter_pushdown,top_n,statistics_propagation'",
     "SET GLOBAL enable_external_access = false",
     "SET GLOBAL lock_configuration = true",
 )
