@@ -65,7 +65,8 @@ def _start_node(prefix, folder, port, coordinator_port):
         # By default it keeps every plan for 15 minutes, which fills its heap.
         "query.min-expire-age": "10s",
         "query.max-history": 10,
-        "task.info.max-age": "20s",
+        "task.info.max-age": "5s",
+        "compiler.expression-cache-size": 200,
     } | ({"node-scheduler.include-coordinator": "false"} if port == coordinator_port else {})
     files = {
         "config": "\n".join(f"{name}={value}" for name, value in settings.items()),
@@ -86,7 +87,7 @@ def _start_node(prefix, folder, port, coordinator_port):
         "node.internal-address": "127.0.0.1",
         "jdk.attach.allowAttachSelf": "true",
     }
-    command = [prefix / "bin" / "java", "-Xmx3g", "-XX:+UseParallelGC", "-cp", f"{home}/lib/*"]
+    command = [prefix / "bin" / "java", "-Xmx5g", "-XX:+UseParallelGC", "-cp", f"{home}/lib/*"]
     command += [f"-D{name}={value}" for name, value in properties.items()]
     with (folder / "log").open("wb") as log:
         node = subprocess.Popen([*command, "io.trino.server.TrinoServer"], cwd=folder, stdout=log, stderr=log)
