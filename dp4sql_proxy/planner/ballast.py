@@ -39,10 +39,12 @@ from dp4sql_proxy.algebra.ir import (
 from dp4sql_proxy.algebra.liveness import needed_below
 from dp4sql_proxy.algebra.walk import (
     columns_of,
+    inputs,
     map_call,
     map_inputs,
     map_operands,
     map_order,
+    nodes,
     reads,
     selected,
 )
@@ -52,6 +54,7 @@ from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import BOOL, SqlType
 
 FEW_CONSTANTS = 64
+_REAL = "real"  # the column that tells a dummy row from the others
 # A hash table leaves out NULL keys, so the dummy row needs a value of each key's type. Most accept "0".
 _SAMPLES = {
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "2000-01-01"),
@@ -68,6 +71,8 @@ def with_ballast(select: Select, policy: Policy) -> Select:
     def visit(relation: Relation, needed: Columns) -> Relation:
         below = needed_below(relation, needed)
         rebuilt = map_inputs(relation, lambda source: visit(source, below))
+        if _narrows(relation):
+            rebuilt = map_inputs(rebuilt, lambda source: _fenced(source) if _has_dummy(source) else source)
         match relation, rebuilt:
             case Join(kind, left, right), Join() if kind != "full":  # a full join skips nothing
                 # An outer or anti join reads all of its left side, whatever is on the right.
@@ -93,6 +98,33 @@ def with_ballast(select: Select, policy: Policy) -> Select:
     return replace(select, relation=visit(select.relation, selected(select)))
 
 
+def _narrows(relation: Relation) -> bool:
+    """Whether it has a test that the database could move down to a dummy row, which would not pass."""
+    if isinstance(relation, Join) and relation.condition != TRUE:
+        return any(not any(isinstance(node, Scan) for node in nodes(side)) for side in inputs(relation))
+    return isinstance(relation, Filter)
+
+
+def _has_dummy(relation: Relation) -> bool:
+    return any(c.name == _REAL for node in nodes(relation) if isinstance(node, Union) for c in node.columns)
+
+
+def _may_fix_key(side: Relation, keys: Columns) -> bool:
+    """From `a = b` and `b = 7` the database infers `a = 7`, which the other side's dummy would fail."""
+    for node in nodes(side):
+        match node:
+            case Filter(_, test) | Join(_, _, _, test) if reads(test) & keys:
+                return True
+            case Extend(_, outputs) if any(column in keys for column, _ in outputs):
+                return True
+    return False
+
+
+def _fenced(relation: Relation) -> Relation:
+    """PostgreSQL moves no test past OFFSET 0."""
+    return Limit(relation, (), None)
+
+
 def _can_empty(side: Relation, needed: Columns, policy: Policy) -> bool:
     """A whole table cannot: if one entity is all that it holds, there is no work to skip."""
     while isinstance(side, Extend):
@@ -104,6 +136,10 @@ def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relatio
     if not on_left and not on_right:
         return join
     left, right, condition, real = join.left, join.right, join.condition, []
+    left, right = (
+        _fenced(side) if not has_own and _may_fix_key(side, reads(condition)) else side
+        for side, has_own in ((left, on_left), (right, on_right))
+    )
     if on_left:
         left, condition, flag = _with_dummy(left, condition, needed)
         real.append(flag)
@@ -152,7 +188,7 @@ def _with_dummy(side: Relation, condition: Expr, needed: Columns) -> tuple[Relat
     match side:
         case Filter(Scan() as table, test):
             side = table
-    real, stored = Column("real", BOOL), list(keys.values())
+    real, stored = Column(_REAL, BOOL), list(keys.values())
     side = Extend(side, ((real, TRUE), *zip(stored, keys, strict=True)))
     columns = tuple(
         dict.fromkeys([real, *stored, *(c for c in columns_of(side) if c in needed | reads(test))])

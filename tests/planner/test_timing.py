@@ -80,6 +80,23 @@ def test_a_match_costs_no_more_than_the_entitys_own_rows(rows_scanned, probe):
     assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
 
 
+JOINED = "FROM users u JOIN days d ON d.n = u.id WHERE u.id + 0 = 7 AND u.age # 0 = {age} AND d.kind >= 0"
+MEDIAN = "percentile_disc(0.5) WITHIN GROUP (ORDER BY d.kind)"
+MOVABLE_TESTS = {
+    "one group": f"SELECT count(*) {JOINED} AND u.id = 7 GROUP BY u.id",
+    "one group of a quantile": f"SELECT {MEDIAN} {JOINED} AND u.id = 7 GROUP BY u.id",
+    "a filtered quantile": f"SELECT {MEDIAN} FILTER (WHERE u.age > 3) {JOINED}",
+    "a computed column": f"SELECT count(*) FROM (SELECT u.age + 1 AS a {JOINED}) x WHERE a > 3",
+    "a constant row": f"SELECT count(*) FROM (SELECT u.age {JOINED}) x JOIN (VALUES (40)) v (a) ON a = age",
+    "a fixed public key": f"SELECT count(*) {JOINED} AND d.n = 7",
+}
+
+
+@pytest.mark.parametrize("probe", MOVABLE_TESTS.values(), ids=MOVABLE_TESTS)
+def test_no_test_from_elsewhere_removes_the_dummy_row(rows_scanned, probe):
+    assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
+
+
 def test_without_ballast_a_miss_skips_a_whole_table(rows_scanned, monkeypatch):
     monkeypatch.setattr(hardening, "with_ballast", lambda select, policy: select)
     probe = PROBES["public join"] + " AND d.kind >= 0"
