@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr, Extend, Relation, Scan, Union
-from dp4sql_proxy.algebra.signatures import COMPARISONS, LIKES, MATCHES, kind, quantified
-from dp4sql_proxy.algebra.walk import defined, expressions, inputs, operands
+from dp4sql_proxy.algebra.signatures import COMPARISONS, LIKES, MATCHES, element_of, kind, quantified
+from dp4sql_proxy.algebra.walk import defined, expressions, inputs, operands, reads
 from dp4sql_proxy.planner.guards.numbers import NUMERIC_DIGITS
 from dp4sql_proxy.planner.guards.texts import LONGEST_BUILT, LONGEST_PATTERN, regex_states
 
@@ -79,6 +79,8 @@ def _own_seconds(expr: Expr, sizes: list[int], result: int) -> float:
     match expr:
         case Case() | Call("coalesce" | "and" | "or" | "not" | "is null"):
             return 0
+        case Call(name) if (name == "in" or quantified(name)) and not _is_hashed(expr):
+            return linear
         case Call(name, (x, *_)) if name == "in" or name in COMPARISONS or quantified(name):
             # A comparison ends with the shorter value, and PostgreSQL hashes a list of constants.
             return _PER_BYTE * min(sizes[0], max(sizes[1:], default=0)) * _may_be_long(x)
@@ -94,6 +96,14 @@ def _own_seconds(expr: Expr, sizes: list[int], result: int) -> float:
     return linear if any(map(_may_be_long, (expr, *operands(expr)))) else 0
 
 
+def _is_hashed(test: Call) -> bool:
+    """Any other list is searched from end to end."""
+    is_lookup = test.name == "in" or quantified(test.name) in (("=", "any"), ("<>", "all"))
+    types = [element_of(arg.type) or arg.type for arg in test.args]
+    is_one_type = len({"text" if type.is_text else type.name for type in types}) == 1
+    return is_lookup and is_one_type and not reads(*test.args[1:])
+
+
 def _size(expr: Expr, sizes: list[int]) -> int:
     match expr:
         case Case() | Call("coalesce" | "nullif" | "least" | "greatest"):
@@ -105,6 +115,10 @@ def _size(expr: Expr, sizes: list[int]) -> int:
             return int(text) if text and text.isdecimal() else LONGEST_PATTERN
         case Call("replace", (_, Constant(str(old)), _)) if old:
             return sizes[0] * max(1, -(-sizes[2] // len(old)))
+        case Call("regexp_replace", (_, _, Constant(str(new)), *flags)) if not any(
+            not isinstance(flag, Constant) or "g" in (flag.text or "") for flag in flags
+        ):  # one match is replaced, and each escape may stand for all of it
+            return sizes[0] * max(1, new.count("\\")) + len(new)
         case Call("replace" | "regexp_replace"):
             return sizes[0] * max(1, sizes[2])
     return sum(sizes)

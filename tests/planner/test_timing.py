@@ -172,6 +172,21 @@ def test_long_text_is_followed_through_public_rows_and_computed_columns(harness)
         )
 
 
+@pytest.mark.parametrize("test", ["> ALL (a)", "= ANY (CASE WHEN age > 0 THEN a END)"])
+def test_an_array_that_cannot_be_hashed_costs_its_length(harness, test):
+    tests = " AND ".join(f"age + {i} {test}" for i in range(200))
+    source = f"SELECT *, '{{{','.join('1' * 20000)}}}'::int[] AS a FROM users"
+    with pytest.raises(LimitExceeded, match="could take so long"):
+        harness.ask(f"SELECT count(*) FROM ({source}) u WHERE CASE WHEN id = 7 THEN {tests} END")
+
+
+def test_nested_replacements_of_one_match_each_are_allowed(harness):
+    text = "age::text"
+    for name in ("Chrome", "Firefox", "Safari", "Opera", "Edge"):
+        text = f"regexp_replace({text}, '{name}.*', '{name}')"
+    harness.ask(f"SELECT count(*) FROM users WHERE {text} = 'Edge'")
+
+
 def test_a_hundred_everyday_patterns_are_allowed_and_paced(harness, monkeypatch):
     slept = []
 
