@@ -28,6 +28,7 @@ from dp4sql_proxy.algebra.ir import (
     Expr,
     Extend,
     Filter,
+    Given,
     Join,
     Limit,
     Relation,
@@ -39,6 +40,8 @@ from dp4sql_proxy.algebra.ir import (
 from dp4sql_proxy.algebra.liveness import needed_below
 from dp4sql_proxy.algebra.walk import (
     columns_of,
+    defined,
+    expressions,
     inputs,
     map_call,
     map_inputs,
@@ -100,8 +103,8 @@ def with_ballast(select: Select, policy: Policy) -> Select:
 
 def _narrows(relation: Relation) -> bool:
     """Whether it has a test that the database could move down to a dummy row, which would not pass."""
-    if isinstance(relation, Join) and relation.condition != TRUE:
-        return any(not any(isinstance(node, Scan) for node in nodes(side)) for side in inputs(relation))
+    if isinstance(relation, Join) and relation.condition != TRUE:  # a side with no rows to read is a constant
+        return any(not any(isinstance(n, Scan | Given) for n in nodes(side)) for side in inputs(relation))
     return isinstance(relation, Filter)
 
 
@@ -111,13 +114,23 @@ def _has_dummy(relation: Relation) -> bool:
 
 def _may_fix_key(side: Relation, keys: Columns) -> bool:
     """From `a = b` and `b = 7` the database infers `a = 7`, which the other side's dummy would fail."""
-    for node in nodes(side):
-        match node:
-            case Filter(_, test) | Join(_, _, _, test) if reads(test) & keys:
-                return True
-            case Extend(_, outputs) if any(column in keys for column, _ in outputs):
-                return True
-    return False
+    tests = [
+        part
+        for node in nodes(side)
+        if isinstance(node, Filter | Join)
+        for part in conjuncts(*expressions(node))
+    ]
+    links = [test for test in tests if _equates_columns(test)]
+    for _ in links:
+        keys = keys.union(*(reads(link) for link in links if reads(link) & keys))
+    computed = (
+        column for node in nodes(side) if not isinstance(node, Scan | Given) for column in defined(node)
+    )
+    return any(reads(test) & keys for test in tests if test not in links) or not keys.isdisjoint(computed)
+
+
+def _equates_columns(test: Expr) -> bool:
+    return isinstance(test, Call) and test.name == "=" and all(isinstance(x, Column) for x in test.args)
 
 
 def _fenced(relation: Relation) -> Relation:

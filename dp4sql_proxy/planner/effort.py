@@ -8,7 +8,7 @@ taken to be of a usual size.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dp4sql_proxy.algebra.ir import Call, Case, Column, Constant, Expr, Extend, Relation, Scan, Union
+from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr, Extend, Relation, Scan, Union
 from dp4sql_proxy.algebra.signatures import COMPARISONS, LIKES, MATCHES, element_of, kind, quantified
 from dp4sql_proxy.algebra.walk import defined, expressions, inputs, operands, reads
 from dp4sql_proxy.planner.guards.numbers import NUMERIC_DIGITS
@@ -17,12 +17,14 @@ from dp4sql_proxy.planner.guards.texts import LONGEST_BUILT, LONGEST_PATTERN, re
 # In seconds, each near the worst that PostgreSQL needs.
 _PER_CALL = 20e-9
 _PER_BYTE = 5e-9  # of an operand
+_PER_CALENDAR = 0.5e-6  # a call that may work out a date's fields or its time zone
 _PER_SERIES = 20e-6  # a logarithm or a power of a numeric
 _PER_DIGIT_PAIR = 0.2e-9  # in a product or a quotient of numerics
 _PER_PAIR = 2e-9  # of a byte that is searched and a byte that is sought
 _PER_STATE = 10e-9  # of a regular expression, for each byte that is searched
 
 _USUAL_BYTES, _SCALAR_BYTES = 64, 16
+_CALENDRICAL = ("timestamp", "timestamptz")
 _LONG_KINDS = ("json", "jsonb", "array", "bytea", "record")
 _SERIES = ("ln", "log", "log10", "exp", "^", "power", "pow", "sqrt")
 _SEARCHES = (*LIKES.split(), "position", "strpos", "split_part", "replace", "translate")
@@ -93,6 +95,8 @@ def _own_seconds(expr: Expr, sizes: list[int], result: int) -> float:
             return _PER_SERIES
         case Call("*" | "/" | "%" | "mod" | "div", _, type) if type.name == "numeric":
             return _PER_DIGIT_PAIR * sizes[0] * sizes[1]
+        case Call() | Cast() if any(x.type.name in _CALENDRICAL for x in (expr, *operands(expr))):
+            return linear + _PER_CALENDAR * bool(reads(expr))
     return linear if any(map(_may_be_long, (expr, *operands(expr)))) else 0
 
 

@@ -88,6 +88,9 @@ MOVABLE_TESTS = {
     "a filtered quantile": f"SELECT {MEDIAN} FILTER (WHERE u.age > 3) {JOINED}",
     "a computed column": f"SELECT count(*) FROM (SELECT u.age + 1 AS a {JOINED}) x WHERE a > 3",
     "a constant row": f"SELECT count(*) FROM (SELECT u.age {JOINED}) x JOIN (VALUES (40)) v (a) ON a = age",
+    "a public key that is fixed through another": """SELECT count(*) FROM users u JOIN (
+        SELECT a.n FROM days a JOIN days b ON a.n = b.n WHERE b.n = 7) d ON d.n = u.id
+        WHERE u.id + 0 = 7 AND u.age # 0 = {age}""",
     "a fixed public key": f"SELECT count(*) {JOINED} AND d.n = 7",
 }
 
