@@ -34,7 +34,7 @@ class PostgresBacking:
 
     async def hold(self, world, database):
         """Afterwards `engine` finds these rows in the world's tables, stored in this order."""
-        # A query on public tables runs as written, so its order follows its plan. That must not change
+        # A query on public tables runs as written, so what LIMIT keeps follows its plan. That must not change
         # between neighbours merely because we have rewritten those tables.
         held = self._held.setdefault(world.name, {})
         self._writer.execute(

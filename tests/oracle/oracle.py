@@ -177,7 +177,11 @@ class Trial:
             question.query, question.settings, "oracle", question.statement.sql
         )
         if isinstance(answer, Stream):
-            return [tuple(row) async for chunk in answer.chunks for row in chunk], answer.notice
+            rows = [tuple(row) async for chunk in answer.chunks for row in chunk]
+            # With no private table in the query, the order is the engine's, and DuckDB's threads race for it.
+            if all(self._world.is_public(table.name) for table in question.query.resolved.tables):
+                rows.sort(key=repr)
+            return rows, answer.notice
         return answer.parameters, answer.notice, answer.sql
 
     def _reordered(self, database, rng):
