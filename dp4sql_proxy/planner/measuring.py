@@ -1,15 +1,16 @@
 """Gathers all that is known of an aggregation before any data is read, or refuses it."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from dp4sql_proxy.algebra.build import as_columns
-from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Limit, Select
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Limit, Scan, Select
 from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import expressions, reads
+from dp4sql_proxy.algebra.walk import expressions, nodes, reads
 from dp4sql_proxy.errors import WouldReveal
 from dp4sql_proxy.inference.facts import facts
-from dp4sql_proxy.inference.rules import actions, effects, is_public
+from dp4sql_proxy.inference.rules import actions, effects, is_public, ownership
 from dp4sql_proxy.planner.groups import MAX_GROUPS, public_groups
 from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.measurement import Measurement
@@ -72,6 +73,23 @@ def _refuse_individuals(aggregate: Aggregate, policy: Policy) -> None:
                 f"grouping by {keys[0]} would list individuals",
                 "Group by something that many share, or aggregate these groups again in an outer query.",
             )
+    # Rows with two owners have no anchor, yet each group of an owning key still goes with one entity.
+    for names in _owning_keys(aggregate, policy):
+        if key := known.spelled(names, aggregate.keys):
+            raise WouldReveal(
+                f"grouping by {', '.join(c.name for c in key)} would list individuals",
+                "Group by something that many share. Totals for each entity need rows with one owner: ask the"
+                " curator for `same_owner`, and for NOT NULL on those keys.",
+            )
+
+
+def _owning_keys(aggregate: Aggregate, policy: Policy) -> Iterator[tuple[Column, ...]]:
+    felt = actions(aggregate.input, reads(*expressions(aggregate)), policy)
+    scans = [node for node in nodes(aggregate.input) if isinstance(node, Scan)]
+    for owners in (ownership(policy, p) for p in policy.protections if felt[p.name]):
+        for scan in scans:
+            if scan.table in owners.tables - {owners.entity}:
+                yield from (tuple(map(scan.column, key.columns)) for key in owners.keys(scan.table))
 
 
 def _refuse_listing(call: AggregateCall) -> None:
