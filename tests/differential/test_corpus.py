@@ -4,6 +4,7 @@ import pytest
 
 from tests.differential.backends import ROUTES, Pair, unrationed
 from tests.differential.cases import corpus, read_cases
+from tests.support.elsewhere import refused_on
 from tests.support.postgres import create_database
 
 BILLING = Path(__file__).with_name("billing")
@@ -37,7 +38,9 @@ def helpdesk():
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("case", corpus(), ids=lambda case: case.title)
-def test_equals_postgres_or_is_refused(shop, case, route):
+def test_equals_postgres_or_is_refused(shop, engine, case, route):
+    if case.title in refused_on(f"{engine} differs"):
+        pytest.xfail(f"{engine} knows no unique keys and no NOT NULL")
     check(shop, case, route)
 
 

@@ -36,3 +36,22 @@ trino:
   - "released: products that nobody bought as a gift in bulk"
   - "subqueries: NOT IN over a column that is never NULL"
   - "subqueries: IN within CASE"
+  - "corners: rolling seven-day active users"
+  - "corners: a path of events as text"
+  - "corners: a ROLLUP over one customer's rows"
+  - "entities: users with a streak of two days"
+# These are answered, and fail the comparison.
+trino differs:
+  # No policy can declare that `email` is unique, so its groups meet the threshold and are left out.
+  - "corners: totals for each address"
+  - "individuals: the best customers"
+  - "individuals: a mailing list"
+  # With no NOT NULL, each key has an empty NULL group, which the comparison cannot tell from a total.
+  - "corners: an empty ROLLUP keeps its total"
+  - "corners: a median in a ROLLUP"
+  - "reports: ROLLUP"
+  - "reports: CUBE with means"
+  - "reports: GROUPING SETS"
+  - "reports: distinct counts do not add up in a ROLLUP"
+  - "reports: a partial ROLLUP of dates"
+  - "reports: a bar chart in text"
