@@ -46,7 +46,7 @@ trino differs:
   - "corners: totals for each address"
   - "individuals: the best customers"
   - "individuals: a mailing list"
-  # With no NOT NULL, each key has an empty NULL group, which the comparison cannot tell from a total.
+  # With no NOT NULL, each key has an empty NULL group, which the comparison takes for a total or a real row.
   - "corners: an empty ROLLUP keeps its total"
   - "corners: a median in a ROLLUP"
   - "reports: ROLLUP"
@@ -55,3 +55,5 @@ trino differs:
   - "reports: distinct counts do not add up in a ROLLUP"
   - "reports: a partial ROLLUP of dates"
   - "reports: a bar chart in text"
+  - "aggregates: a label computed from a count"
+  - "aggregates: formatting an aggregate"
