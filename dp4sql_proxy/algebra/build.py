@@ -4,7 +4,19 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 
-from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr, Extend, Filter, Relation, Scan
+from dp4sql_proxy.algebra.ir import (
+    Call,
+    Case,
+    Cast,
+    Column,
+    Constant,
+    Expr,
+    Extend,
+    Filter,
+    Limit,
+    Relation,
+    Scan,
+)
 from dp4sql_proxy.policy.schema import Table, Value
 from dp4sql_proxy.policy.types import BOOL, SqlType
 
@@ -74,6 +86,11 @@ def scan(table: Table) -> Scan:
 def where(relation: Relation, conditions: Iterable[Expr]) -> Relation:
     condition = all_of(conditions)
     return relation if condition == TRUE else Filter(relation, condition)
+
+
+def fenced(relation: Relation) -> Relation:
+    """The same rows, under OFFSET 0. PostgreSQL moves no test or expression past that."""
+    return Limit(relation, (), None)
 
 
 def as_columns(relation: Relation, exprs: Sequence[Expr]) -> tuple[Relation, tuple[Column, ...]]:

@@ -15,6 +15,7 @@ from dp4sql_proxy.algebra.build import (
     any_of,
     conjuncts,
     constant,
+    fenced,
     not_,
     not_null,
     predicate,
@@ -75,7 +76,7 @@ def with_ballast(select: Select, policy: Policy) -> Select:
         below = needed_below(relation, needed)
         rebuilt = map_inputs(relation, lambda source: visit(source, below))
         if _narrows(relation):
-            rebuilt = map_inputs(rebuilt, lambda source: _fenced(source) if _has_dummy(source) else source)
+            rebuilt = map_inputs(rebuilt, lambda source: fenced(source) if _has_dummy(source) else source)
         match relation, rebuilt:
             case Join(kind, left, right), Join() if kind != "full":  # a full join skips nothing
                 # An outer or anti join reads all of its left side, whatever is on the right.
@@ -133,11 +134,6 @@ def _equates_columns(test: Expr) -> bool:
     return isinstance(test, Call) and test.name == "=" and all(isinstance(x, Column) for x in test.args)
 
 
-def _fenced(relation: Relation) -> Relation:
-    """PostgreSQL moves no test past OFFSET 0."""
-    return Limit(relation, (), None)
-
-
 def _can_empty(side: Relation, needed: Columns, policy: Policy) -> bool:
     """A whole table cannot: if one entity is all that it holds, there is no work to skip."""
     while isinstance(side, Extend):
@@ -150,7 +146,7 @@ def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relatio
         return join
     left, right, condition, real = join.left, join.right, join.condition, []
     left, right = (
-        _fenced(side) if not has_own and _may_fix_key(side, reads(condition)) else side
+        fenced(side) if not has_own and _may_fix_key(side, reads(condition)) else side
         for side, has_own in ((left, on_left), (right, on_right))
     )
     if on_left:

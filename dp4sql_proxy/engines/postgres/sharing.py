@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 
-from dp4sql_proxy.algebra.build import all_of, as_columns, conjuncts
-from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Expr, Limit, Relation
+from dp4sql_proxy.algebra.build import all_of, as_columns, conjuncts, fenced
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Expr, Relation
 from dp4sql_proxy.algebra.walk import map_inputs, operands, reads
 
 
@@ -27,9 +27,9 @@ def share_operands(relation: Relation) -> Relation:
         condition = call.filter and all_of(shared.get(part, part) for part in _conditions(call))
         return replace(call, args=tuple(shared.get(arg, arg) for arg in call.args), filter=condition)
 
-    # OFFSET 0 keeps PostgreSQL from copying the expressions back, and still lets it plan in parallel.
+    # The fence keeps PostgreSQL from copying the expressions back, and still lets it plan in parallel.
     calls = tuple((column, reusing(call)) for column, call in relation.calls)
-    return Aggregate(Limit(source, (), None), relation.keys, calls)
+    return Aggregate(fenced(source), relation.keys, calls)
 
 
 def _conditions(call: AggregateCall) -> list[Expr]:
