@@ -150,7 +150,7 @@ def _is_unknown(outer: Relation, subquery: Exists, policy: Policy) -> tuple[Rela
         if test.name == "=" and any(not policy.is_public(scan.table) for scan in scans):
             raise WouldReveal(
                 "NOT IN over a private column that can be NULL: one person's NULL would empty the result",
-                "Use NOT EXISTS, or add IS NOT NULL to the subquery.",
+                "Use NOT EXISTS, add IS NOT NULL to the subquery, or ask the curator to declare `not_null`.",
             )
         outer, has_null = _any_row(outer, inner, predicate("is null", theirs))
         causes.append(has_null)

@@ -144,6 +144,9 @@ class _Draft:
                     yield from _column(column, held)
         if not table.keys and (key := guess_key(table)):
             yield f"    # primary_key: [{_scalar(key)}]   # a guess from the name"
+        if not table.keys:
+            yield "    # unique: []   # other columns that no two rows share"
+            yield "    # not_null: []   # columns that are never NULL"
         if table.name == self._entity and not table.keys:
             yield "    # With no key, each row is protected by itself. Make sure that nobody has two rows."
         if guesses := list(self._guesser.guesses(self._stored[table.name])):

@@ -27,6 +27,7 @@ def _losses(then: Table, now: Table) -> Iterator[str]:
         *(key.columns for key in then.keys),
         *(key.columns for key in then.foreign_keys),
         *then.max_frequency,
+        then.not_null,
     )
     for name in sorted(in_use):
         old, new = then.columns[name], now.columns.get(name)

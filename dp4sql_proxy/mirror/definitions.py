@@ -45,7 +45,7 @@ def _table(table: Table, policy: Policy) -> Iterator[str]:
     name = table.name.sql
     columns = (
         f"{quote_name(c.name)} {as_text.DOMAIN if c.as_text else c.type.sql}"
-        + ("" if c.nullable else " NOT NULL")
+        + (" NOT NULL" if table.never_null(c.name) else "")
         for c in table.exposed_columns
     )
     yield f"CREATE TABLE {name} ({', '.join(columns)})"

@@ -79,7 +79,7 @@ def _refuse_individuals(aggregate: Aggregate, policy: Policy) -> None:
             raise WouldReveal(
                 f"grouping by {', '.join(c.name for c in key)} would list individuals",
                 "Group by something that many share. Totals for each entity need rows with one owner: ask the"
-                " curator for `same_owner`, and for NOT NULL on those keys.",
+                " curator for `same_owner`, and for `not_null` on those keys.",
             )
 
 

@@ -163,6 +163,10 @@ class TableEntry(_Section):
     """The most rows that share one value of a column, or of several: "a, b"."""
     primary_key: Names = []
     """A key that the database does not declare."""
+    unique: Names = []
+    """Other keys that the database does not declare: each a column, or several: "a, b". They may be NULL."""
+    not_null: Names = []
+    """Columns that are never NULL, though the database does not say so."""
     foreign_keys: dict[str, str] = {}
     """Foreign keys that the database does not declare: `column: table`, or `"a, b": table(x, y)`."""
     same_owner: Names = []
@@ -249,6 +253,8 @@ _EXAMPLES: dict[str | int, str] = {
     "range": "[0, 100]",
     "max_frequency": '{student_id: 6, "student_id, section_id": 1}',
     "primary_key": "[id]",
+    "unique": '[email, "shop_id, number"]',
+    "not_null": "[customer_id, status]",
     "foreign_keys": "{student_id: student}",
     "same_owner": "[customer_id, rental_id]",
     "not_owned_through": "[manager_id]",

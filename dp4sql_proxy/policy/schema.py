@@ -66,6 +66,7 @@ class Table:
     foreign_keys: tuple[ForeignKey, ...] = ()  # in a policy, without those in `not_owned_through`
     comment: str | None = None
     exposed: bool = False
+    not_null: frozenset[str] = frozenset()  # as the policy declares
     max_frequency: Mapping[frozenset[str], int] = field(default_factory=dict)
     same_owner: tuple[ForeignKey, ...] = ()  # these keys lead to one and the same entity
     descendants: frozenset[TableName] = frozenset()  # they inherit from it, so their rows are its rows too
@@ -76,8 +77,9 @@ class Table:
         return tuple(column for column in self.columns.values() if column.exposed)
 
     def never_null(self, name: str) -> bool:
-        """Of a primary key that the policy declares, this is a checked premise."""
-        return not self.columns[name].nullable or any(k.primary and name in k.columns for k in self.keys)
+        """Where the database does not enforce this, it is a checked premise."""
+        in_primary_key = any(key.primary and name in key.columns for key in self.keys)
+        return not self.columns[name].nullable or in_primary_key or name in self.not_null
 
     def frequency(self, columns: Collection[str]) -> int | float:
         """The most rows that share one non-NULL value of the columns; infinite if nothing says."""

@@ -24,8 +24,8 @@ class AnnotatedSchema:
         self.ignored_keys: dict[TableName, tuple[ForeignKey, ...]] = {}  # those in `not_owned_through`
         listed = list(zip(self.places.items(), entries.values(), strict=True))
         for (name, place), entry in listed:
-            self.tables[name] = self._with_columns(self._with_key(schema[name], entry, place), entry, place)
-        # A declared foreign key may point at a declared primary key, so those come first.
+            self.tables[name] = self._with_columns(self._with_keys(schema[name], entry, place), entry, place)
+        # A declared foreign key may point at a declared key, so those come first.
         for (name, place), entry in listed:
             self.tables[name] = self._with_foreign_keys(self.tables[name], entry, place)
 
@@ -55,13 +55,20 @@ class AnnotatedSchema:
             raise self._document.fault(place, f'"{spelling}" repeats a column', "Name each column once.")
         return tuple(self.column(table, name, place).name for name in names)
 
-    def _with_key(self, table: Table, entry: TableEntry, place: Place) -> Table:
-        place = (*place, "primary_key")
-        names = tuple(name for part in entry.primary_key for name in self._column_list(table, part, place))
-        if not names or any(set(key.columns) == set(names) for key in table.keys):
-            return table
-        key = Key(names, primary=not any(key.primary for key in table.keys), enforced=False)
-        return replace(table, keys=(*table.keys, key))
+    def _columns(self, table: Table, listed: list[str], place: Place) -> tuple[str, ...]:
+        lists = (self._column_list(table, spelling, (*place, i)) for i, spelling in enumerate(listed))
+        return tuple(dict.fromkeys(name for names in lists for name in names))
+
+    def _with_keys(self, table: Table, entry: TableEntry, place: Place) -> Table:
+        keys = {frozenset(key.columns): key for key in table.keys}
+        if names := self._columns(table, entry.primary_key, (*place, "primary_key")):
+            is_first = not any(key.primary for key in table.keys)
+            keys.setdefault(frozenset(names), Key(names, primary=is_first, enforced=False))
+        for index, spelling in enumerate(entry.unique):
+            names = self._column_list(table, spelling, (*place, "unique", index))
+            keys.setdefault(frozenset(names), Key(names, primary=False, enforced=False))
+        not_null = frozenset(self._columns(table, entry.not_null, (*place, "not_null")))
+        return replace(table, keys=tuple(keys.values()), not_null=not_null)
 
     def _with_columns(self, table: Table, entry: TableEntry, place: Place) -> Table:
         if entry.columns and table.name.schema in RESERVED_SCHEMAS:
@@ -132,7 +139,7 @@ class AnnotatedSchema:
             candidates = [key.columns for key in parent.keys if key.primary]
         if not candidates:
             message = f"{target} is not a key" if explicit else f"table {parent.name} has no primary key"
-            remedy = f"Declare `primary_key` under tables.{parent.name}, or name a unique key: `table(a, b)`."
+            remedy = f"Declare `primary_key` under tables.{parent.name}, or name a `unique` key: `table(a)`."
             raise self._document.fault(place, message, remedy)
         if len(columns) != len(parent_columns := candidates[0]):
             message = f"{spell(columns)} does not match the key {spell(parent_columns)} of {parent.name}"

@@ -5,6 +5,7 @@ import logging
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Protocol, runtime_checkable
 
@@ -40,15 +41,21 @@ from dp4sql_proxy.release.ports import Snapshot
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED = 16  # verdicts; queries in flight can be reading several states of the database
+_REMEMBERED = 256  # verdicts; queries in flight can be reading several states of the database
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Premise:
     table: TableName
     claim: str
-    # One row: how many things break the claim and, where that is a frequency, the most rows that one has.
-    breaches: Select
+    breaches: Relation  # a row for each thing that breaks the claim
+    size: Column | None = None  # where that thing is a value, how many rows share it
+    parts: tuple["Premise", ...] = ()  # checked if it fails, to tell the curator more exactly what is false
+
+    @cached_property
+    def summary(self) -> Select:
+        largest = [AggregateCall("max", (self.size,), INT8)] if self.size else []
+        return _summary(self.breaches, _COUNT, *largest)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,9 +84,8 @@ class Proviso:
 
     def attach(self, select: Select) -> Select:
         """Each row gets the number of breaches, and there is a row even where the statement has none."""
-        count, is_row = Column("breaches", INT8), Column("is row", BOOL)
-        counts = Union((count,), tuple((p.breaches.relation, p.breaches.columns[:1]) for p in self.premises))
-        verdict = _summary(counts, AggregateCall("max", (count,), INT8))
+        verdict = _summary(Union((), tuple((premise.breaches, ()) for premise in self.premises)), _COUNT)
+        is_row = Column("is row", BOOL)
         both = Join("left", verdict.relation, Extend(select.relation, ((is_row, TRUE),)), TRUE)
         return Select(both, (*select.columns, is_row, *verdict.columns), select.order)
 
@@ -99,6 +105,9 @@ class Shifting(Protocol):
         """From now on, every statement that reads a private table must carry the proviso."""
 
 
+_Group = tuple[Premise, ...]  # these are checked together, and have one verdict
+
+
 @dataclass(slots=True)
 class _Verdict:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -107,26 +116,32 @@ class _Verdict:
 
 class Premises:
     def __init__(self, policy: Policy) -> None:
-        self._groups = {"keys": tuple(_of_keys(policy)), "frequencies": tuple(_of_frequencies(policy))}
-        self._verdicts: OrderedDict[tuple[str, str], _Verdict] = OrderedDict()
-        self._held: set[str] = set()  # when they were last checked
+        self._keys, self._frequencies = tuple(_of_keys(policy)), tuple(_of_frequencies(policy))
+        self._nulls = {name: tuple(_of_nulls(table)) for name, table in policy.tables.items()}
+        self._verdicts: OrderedDict[tuple[str, _Group], _Verdict] = OrderedDict()
+        self._held: set[_Group] = set()  # when they were last checked
 
     async def check(self, snapshot: Snapshot, frequencies: bool) -> None:
         """Whole tables and whole groups of premises, so that a refusal cannot be aimed at anyone."""
-        groups = [group for group in self._groups if self._groups[group] and (frequencies or group == "keys")]
+        groups = [group for group in (self._keys, self._frequencies if frequencies else ()) if group]
         # Where each statement checks for itself, a check ahead only makes a refusal free, and says why.
         ahead = [g for g in groups if g not in self._held] if isinstance(snapshot, Shifting) else groups
         for group in ahead:
-            if not await self._holds(snapshot, group):
-                raise PremiseBroken
+            await self._require(snapshot, group)
             self._held.add(group)
         if groups and isinstance(snapshot, Shifting):
-            snapshot.provided(Proviso([p for group in groups for p in self._groups[group]], self._held.clear))
+            snapshot.provided(Proviso([premise for group in groups for premise in group], self._held.clear))
+
+    async def check_public(self, snapshot: Snapshot, tables: Iterable[TableName]) -> None:
+        """No bound is at stake, but a rewritten query can be wrong if it meets a NULL that was ruled out."""
+        for table in tables:
+            if self._nulls[table]:
+                await self._require(snapshot, self._nulls[table])
 
     async def violations(self, snapshot: Snapshot) -> list[Violation]:
-        return await _violations(snapshot, [premise for group in self._groups.values() for premise in group])
+        return await _violations(snapshot, self._keys + self._frequencies)
 
-    async def _holds(self, snapshot: Snapshot, group: str) -> bool:
+    async def _require(self, snapshot: Snapshot, group: _Group) -> None:
         verdict = _Verdict()
         if snapshot.version is not None:
             verdict = self._verdicts.setdefault((snapshot.version, group), verdict)
@@ -135,33 +150,50 @@ class Premises:
         # Queries on the same data wait for the first. If that one is cancelled, the next takes over.
         async with verdict.lock:
             if verdict.holds is None:
-                violations = await _violations(snapshot, self._groups[group])
+                violations = await _violations(snapshot, group)
                 for violation in violations:
                     log.error("The data breaks a premise of the policy. %s", violation)
                 verdict.holds = not violations
-            return verdict.holds
+        if not verdict.holds:
+            raise PremiseBroken
 
 
 async def _violations(snapshot: Snapshot, premises: Iterable[Premise]) -> list[Violation]:
-    found = [Violation(premise, *(await snapshot.fetch(premise.breaches, {}))[0]) for premise in premises]
-    return [violation for violation in found if violation.count]
+    found = []
+    for premise in premises:
+        violation = Violation(premise, *(await snapshot.fetch(premise.summary, {}))[0])
+        if violation.count:
+            found += await _violations(snapshot, premise.parts) or [violation]
+    return found
 
 
 def _of_keys(policy: Policy) -> Iterator[Premise]:
     for table in policy.tables.values():
         for key in table.keys:
             if not key.enforced:
-                yield Premise(table.name, f"{_spell(key.columns)} is unique", _crowded(table, key.columns, 1))
-            if key.primary and any(table.columns[name].nullable for name in key.columns):
                 yield Premise(
-                    table.name, f"{_spell(key.columns)} is never NULL", _unnamed(table, key.columns)
+                    table.name, f"{_spell(key.columns)} is unique", *_crowded(table, key.columns, 1)
                 )
+        yield from _of_nulls(table)
         for foreign in table.foreign_keys:
             if not foreign.enforced:
                 claim = f"{_spell(foreign.columns)} names a row of {foreign.parent}"
                 yield Premise(table.name, claim, _orphans(table, foreign, policy.tables[foreign.parent]))
     for entity in dict.fromkeys(protection.entity for protection in policy.protections):
         yield from _of_same_owner(Ownership(policy.tables, entity))
+
+
+def _of_nulls(table: Table) -> Iterator[Premise]:
+    """One scan serves all the table's columns."""
+
+    def premise(names: Sequence[str]) -> Premise:
+        parts = tuple(premise([name]) for name in names if len(names) > 1)
+        return Premise(table.name, f"{_spell(names)} is never NULL", _with_null(table, names), parts=parts)
+
+    if names := [
+        name for name, column in table.columns.items() if column.nullable and table.never_null(name)
+    ]:
+        yield premise(names)
 
 
 def _of_same_owner(ownership: Ownership) -> Iterator[Premise]:
@@ -181,28 +213,27 @@ def _of_frequencies(policy: Policy) -> Iterator[Premise]:
             if not implied:
                 names = sorted(columns)
                 claim = f"at most {rows:,} rows share one {_spell(names)}"
-                yield Premise(table.name, claim, _crowded(table, names, rows))
+                yield Premise(table.name, claim, *_crowded(table, names, rows))
 
 
-def _crowded(table: Table, names: Sequence[str], limit: int) -> Select:
-    """The values that too many rows share. Neither a key nor a frequency bounds NULL."""
+def _crowded(table: Table, names: Sequence[str], limit: int) -> tuple[Relation, Column]:
+    """The values that too many rows share, and how many. Neither a key nor a frequency bounds NULL."""
     rows, size = scan(table), Column("rows", INT8)
     columns = _columns(rows, names)
     groups = Aggregate(where(rows, map(not_null, columns)), columns, ((size, _COUNT),))
-    crowded = Filter(groups, predicate(">", size, constant(limit, INT8)))
-    return _summary(crowded, _COUNT, AggregateCall("max", (size,), INT8))
+    return Filter(groups, predicate(">", size, constant(limit, INT8))), size
 
 
-def _unnamed(table: Table, names: Sequence[str]) -> Select:
+def _with_null(table: Table, names: Sequence[str]) -> Relation:
     rows = scan(table)
-    return _summary(Filter(rows, any_of(predicate("is null", c) for c in _columns(rows, names))), _COUNT)
+    return Filter(rows, any_of(predicate("is null", column) for column in _columns(rows, names)))
 
 
-def _orphans(table: Table, key: ForeignKey, parent: Table) -> Select:
+def _orphans(table: Table, key: ForeignKey, parent: Table) -> Relation:
     rows, parents = scan(table), scan(parent)
     columns = _columns(rows, key.columns)
     matches = all_equal(columns, _columns(parents, key.parent_columns))
-    return _summary(Join("anti", where(rows, map(not_null, columns)), parents, matches), _COUNT)
+    return Join("anti", where(rows, map(not_null, columns)), parents, matches)
 
 
 def _path(ownership: Ownership, key: ForeignKey | None) -> list[ForeignKey]:
@@ -216,7 +247,7 @@ def _path(ownership: Ownership, key: ForeignKey | None) -> list[ForeignKey]:
     return []
 
 
-def _disagreements(ownership: Ownership, table: Table, *paths: Sequence[ForeignKey]) -> Select:
+def _disagreements(ownership: Ownership, table: Table, *paths: Sequence[ForeignKey]) -> Relation:
     rows = scan(table)
     identity = paths[0][-1].parent_columns
     joined: Relation = rows
@@ -232,7 +263,7 @@ def _disagreements(ownership: Ownership, table: Table, *paths: Sequence[ForeignK
         owners.append(_columns(child, path[-1].columns if direct else identity))
         if direct:
             joined = where(joined, map(not_null, owners[-1]))
-    return _summary(Filter(joined, not_(all_equal(owners[0], owners[1], "is not distinct from"))), _COUNT)
+    return Filter(joined, not_(all_equal(owners[0], owners[1], "is not distinct from")))
 
 
 _COUNT = AggregateCall("count", (), INT8)

@@ -4,7 +4,6 @@ import pytest
 
 from tests.differential.backends import ROUTES, Pair, unrationed
 from tests.differential.cases import corpus, read_cases
-from tests.support.elsewhere import refused_on
 from tests.support.postgres import create_database
 
 BILLING = Path(__file__).with_name("billing")
@@ -38,9 +37,7 @@ def helpdesk():
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("case", corpus(), ids=lambda case: case.title)
-def test_equals_postgres_or_is_refused(shop, engine, case, route):
-    if case.title in refused_on(f"{engine} differs"):
-        pytest.xfail(f"{engine} knows no unique keys and no NOT NULL")
+def test_equals_postgres_or_is_refused(shop, case, route):
     check(shop, case, route)
 
 

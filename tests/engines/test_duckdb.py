@@ -9,7 +9,7 @@ import pytest
 from dp4sql_proxy.algebra.build import as_columns, scan
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Constant, Join, Select, Series
 from dp4sql_proxy.algebra.signatures import call
-from dp4sql_proxy.errors import PremiseBroken, SetupError, TimedOut, Unavailable, Unsupported
+from dp4sql_proxy.errors import PremiseBroken, SetupError, TimedOut, Unavailable, Unsupported, WouldReveal
 from dp4sql_proxy.planner.estimation.arithmetic import sum_of
 from dp4sql_proxy.planner.estimation.quantities import Quantity
 from dp4sql_proxy.policy.schema import ForeignKey, Key, TableName
@@ -243,3 +243,51 @@ def test_a_spread_that_needs_too_many_digits_is_refused_before_the_charge(readin
 def test_a_spread_that_fits_is_answered(readings, call, expected):
     ((found,),) = readings.ask(f"SELECT {call} FROM users", 1e9).rows
     assert float(found) == pytest.approx(expected, rel=0.01)
+
+
+DECLARED = """
+version: 1
+tables:
+  users:
+    columns: {id: {}, mail: {}, city: {values: [a, b]}}
+    primary_key: [id]
+    unique: [mail]
+    not_null: [city]
+  towns: {columns: [name], not_null: [name]}
+public: [towns]
+protect:
+  people: {entity: users, budget: {epsilon: 1.0e+15, delta: 0.1}, labels: {users: DEL}}
+queries: {max_epsilon: 1.0e+12}
+"""
+
+
+@pytest.fixture
+def declared(tmp_path):
+    write_parquet(tmp_path / "users.parquet", f"SELECT *, 'm' || id AS mail FROM ({USERS.format(10)})")
+    write_parquet(tmp_path / "towns.parquet", "SELECT name FROM unnest(['a', NULL]) t (name) LIMIT 1")
+    with Harness(f"duckdb:{tmp_path}", DECLARED) as harness:
+        yield harness
+
+
+def test_a_column_declared_not_null_has_no_null_group(declared):
+    assert declared.policy.tables[USERS_TABLE].columns["city"].nullable
+    assert declared.ask("SELECT city, count(*) FROM users GROUP BY 1 ORDER BY 1", 1e6).rows == [
+        ("a", 5),
+        ("b", 5),
+    ]
+
+
+def test_a_column_declared_unique_names_individuals(declared):
+    with pytest.raises(WouldReveal, match="would list individuals"):
+        declared.ask("SELECT mail, count(*) FROM users GROUP BY 1")
+    assert declared.ask("SELECT count(*) FROM (SELECT mail FROM users GROUP BY 1) t", 1e6).rows == [(10,)]
+
+
+def test_a_public_query_is_refused_and_not_answered_wrongly_once_a_declared_column_holds_null(
+    declared, tmp_path
+):
+    sql = "SELECT 'b' NOT IN (SELECT name FROM towns)"
+    assert declared.ask(sql).rows == [(True,)]
+    write_parquet(tmp_path / "towns.parquet", "SELECT unnest(['a', NULL]) AS name")
+    with pytest.raises(PremiseBroken):
+        declared.ask(sql)

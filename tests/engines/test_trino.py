@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -68,3 +69,24 @@ def test_a_table_that_has_gone_is_refused(harness):
     run("DROP TABLE copy7.home.users")
     with pytest.raises(Unavailable, match="schema no longer matches"):
         harness.fetch(Select(rows, rows.columns))
+
+
+@needs_trino
+def test_the_premises_of_forty_tables_fit_in_one_statement():
+    run("CREATE SCHEMA IF NOT EXISTS copy7.wide")
+    names = [f"t{n}" for n in range(40)]
+    for name in names:
+        run(f"CREATE TABLE IF NOT EXISTS copy7.wide.{name} AS SELECT 1 AS id, 1 AS owner")
+    tables = {
+        name: {"columns": ["id"], "primary_key": "id", "foreign_keys": {"owner": "t0"}} for name in names
+    }
+    tables["t0"].pop("foreign_keys")
+    people = {"entity": "t0", "budget": {"epsilon": 10**6}, "labels": dict.fromkeys(names, "DEL")}
+    policy = {
+        "version": 1,
+        "tables": tables,
+        "protect": {"people": people},
+        "queries": {"max_epsilon": 10**6},
+    }
+    with Harness(f"trino://tests@127.0.0.1:{trino.trino_port()}/copy7/wide", json.dumps(policy)) as harness:
+        assert harness.ask("SELECT count(*) FROM t0", 1e6).rows == [(1,)]

@@ -32,8 +32,6 @@ def _draw_table(rng, world, name, is_root):
         parent = rng.choice([chain[-1], rng.choice(chain)] if n == 0 else parents)
         _add_reference(rng, table, parent, prefix=f"{parent.name}{n or ''}")
     _add_keys(rng, table, is_root)
-    if not world.enforced:
-        table.unique = []  # a policy can declare only a primary key
     table.columns += _draw_values(rng)
     bounded = rng.random() < 0.85
     for reference in table.references:

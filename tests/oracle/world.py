@@ -67,7 +67,7 @@ class World:
     tables: list  # parents come before their children
     protections: list
     delta: bool = True
-    enforced: bool = True  # False: the database knows no keys, and the policy declares them
+    enforced: bool = True  # False: the database knows no constraints, and the policy declares them
 
     def table(self, name):
         return next(table for table in self.tables if table.name == name)
@@ -112,7 +112,9 @@ class World:
         return f"{self.name}.{name}"
 
     def _create_table(self, table):
-        parts = [f"{c.name} {c.type}{'' if c.nullable else ' NOT NULL'}" for c in table.columns]
+        parts = [
+            f"{c.name} {c.type}{' NOT NULL' * (self.enforced and not c.nullable)}" for c in table.columns
+        ]
         if self.enforced:
             parts += [
                 f"{'PRIMARY KEY' if k == table.primary_key else 'UNIQUE'} ({_list(k)})" for k in table.keys
@@ -133,7 +135,12 @@ class World:
         }
         if not self.enforced:
             entry["primary_key"] = list(table.primary_key)
-            entry["foreign_keys"] = {_list(r.columns): self.qualified(r.parent) for r in table.references}
+            entry["unique"] = list(map(_list, table.unique))
+            entry["not_null"] = [column.name for column in table.columns if not column.nullable]
+            entry["foreign_keys"] = {
+                _list(r.columns): f"{self.qualified(r.parent)}({_list(r.parent_columns)})"
+                for r in table.references
+            }
         return {key: value for key, value in entry.items() if value}
 
     def _protect(self, protection):

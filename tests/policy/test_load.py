@@ -189,6 +189,8 @@ REFUSED = {
         "not_owned_through: [parent_id]",
     ),
     "key to a table without one": ({**VISITS, "who: customer": "who: visit"}, 12, "no primary key"),
+    "unique on no column": ({**VISITS, "[page]": "[page], unique: [pag]"}, 12, 'Did you mean "page"'),
+    "not_null on no column": ({**VISITS, "[page]": "[page], not_null: pag"}, 12, 'no column "pag"'),
     "key of another type": ({**VISITS, "who: customer": "page: customer"}, 12, "page is text"),
     "key of another width": ({**VISITS, "who: customer": '"id, who": customer'}, 12, "does not match"),
 }
@@ -199,6 +201,15 @@ def test_a_fault_is_refused_with_its_line_and_remedy(edits, line, words):
     message = refusal(edited(edits))
     assert message.startswith(f"p.yaml:{line}: ")
     assert words in message
+
+
+def test_a_declared_unique_key_is_a_premise_unless_the_database_has_it():
+    text = edited(
+        {**VISITS, "[page]": '[page], unique: ["who, page", "page, who"]', "id: 5}": "id: 5}\n    unique: id"}
+    )
+    tables = parse_policy(text + "      visit: DEL\n", SHOP).tables
+    assert tables[named("visit")].keys == (Key(("who", "page"), primary=False, enforced=False),)
+    assert tables[named("rental")].keys == (Key(("id",), primary=True, enforced=True),)
 
 
 def test_a_declared_foreign_key_gives_ownership_and_is_a_premise():

@@ -7,7 +7,7 @@ from dp4sql_proxy.release.premises import Premises
 from tests.support.harness import Harness
 
 SCHEMA = """
-CREATE TABLE customer (id int, mail text UNIQUE);
+CREATE TABLE customer (id int, mail text UNIQUE, card int, town text DEFAULT 'x');
 CREATE TABLE rental (id int PRIMARY KEY, customer_id int NOT NULL, shop int, day int);
 CREATE TABLE payment (
     id int PRIMARY KEY, mail text NOT NULL REFERENCES customer (mail), rental_id int REFERENCES rental);
@@ -21,7 +21,7 @@ INSERT INTO payment VALUES (1, 'a', 1), (2, 'b', 3), (3, 'b', NULL), (4, 'a', NU
 POLICY = """
 version: 1
 tables:
-  customer: {columns: {id: {}}, primary_key: [id]}
+  customer: {columns: {id: {}}, primary_key: [id], unique: [card], not_null: [town]}
   rental:
     columns: {id: {}, customer_id: {}, shop: {}, day: {}}
     foreign_keys: {customer_id: customer}
@@ -80,6 +80,11 @@ def test_null_is_bounded_by_no_frequency_and_names_no_owner(harness):
             'customer: "id is unique" is false for 1 value, with up to 2 rows',
         ),
         ("INSERT INTO customer VALUES (NULL), (NULL)", 'customer: "id is never NULL" is false for 2 rows'),
+        (
+            "UPDATE customer SET card = 1",
+            'customer: "card is unique" is false for 1 value, with up to 3 rows',
+        ),
+        ("UPDATE customer SET town = NULL WHERE id = 2", 'customer: "town is never NULL" is false for 1 row'),
         (
             "INSERT INTO rental VALUES (5, 9)",
             'rental: "customer_id names a row of customer" is false for 1 row',

@@ -40,11 +40,13 @@ def retype(database, url):
 
 
 def with_declared_keys(policy_text, schema):
-    """The policy, declaring the keys that a copy lacks."""
+    """The policy, declaring the constraints that a copy lacks."""
     policy = yaml.safe_load(policy_text)
     for table in schema.values():
         if entry := policy["tables"].get(str(table.name)):
             entry["foreign_keys"] = {", ".join(key.columns): str(key.parent) for key in table.foreign_keys}
             if primary := [key for key in table.keys if key.primary]:
                 entry["primary_key"] = list(primary[0].columns)
+            entry["unique"] = [", ".join(key.columns) for key in table.keys if not key.primary]
+            entry["not_null"] = [column.name for column in table.columns.values() if not column.nullable]
     return yaml.safe_dump(policy, sort_keys=False)

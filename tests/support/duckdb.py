@@ -1,4 +1,4 @@
-"""A PostgreSQL test database, copied into a DuckDB file."""
+"""A PostgreSQL test database, copied into a DuckDB file. Like Parquet, the copy has no constraints."""
 
 import re
 import tempfile
@@ -39,8 +39,6 @@ def in_duckdb(database, policy_text):
                 with source.cursor().copy(f"COPY ({select}) TO STDOUT (FORMAT csv)") as copy:
                     rows.write_bytes(_ERA.sub(rb"\1 (BC)\2", b"".join(copy)))
                 columns = ", ".join(_column(target, column) for column in table.columns.values())
-                for key in table.keys:
-                    columns += "" if key.primary else f", UNIQUE ({', '.join(map(quote_name, key.columns))})"
                 name = f"{_schema(target, table.name.schema)}.{quote_name(table.name.name)}"
                 target.execute(f"CREATE TABLE {name} ({columns})")
                 target.execute(
@@ -63,4 +61,4 @@ def _column(target, column):
         target.execute(
             f"CREATE TYPE IF NOT EXISTS {type} AS ENUM ({', '.join(map(quote_text, column.type.labels))})"
         )
-    return f"{quote_name(column.name)} {type}{'' if column.nullable else ' NOT NULL'}"
+    return f"{quote_name(column.name)} {type}"

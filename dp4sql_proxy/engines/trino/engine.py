@@ -38,8 +38,25 @@ T = TypeVar("T")
 _FAULTS = (exceptions.Error, exceptions.HttpError, OSError)
 _CHUNK_ROWS = 2048
 _REMEDY = "Write trino://USER[:PASSWORD]@HOST:PORT/CATALOG[/SCHEMA], with ?secure=true for HTTPS."
-# Dynamic filters skip rows by what other rows hold, so the time taken would hinge on one entity.
-_SESSION = {"enable_dynamic_filtering": "false"}
+_MAX_STAGES = 1000
+_SESSION = {
+    # Dynamic filters skip rows by what other rows hold, so the time taken would hinge on one entity.
+    "enable_dynamic_filtering": "false",
+    # Each premise adds up to three stages to a statement, so the default of 150 serves few tables.
+    "query_max_stage_count": str(_MAX_STAGES),
+}
+# Trino meets these limits in a statement's text and plan, where no row has a say.
+_LIMITS = {
+    "COMPILER_ERROR": ("an expression is too large for Trino to compile", "Nest fewer functions in it."),
+    "QUERY_TEXT_TOO_LARGE": (
+        "the statement is longer than Trino's query.max-length",
+        "Ask for fewer groups, or ask the curator to raise that limit.",
+    ),
+    "QUERY_HAS_TOO_MANY_STAGES": (
+        f"the query and the policy's premises need more than {_MAX_STAGES:,} stages in Trino",
+        "Join fewer tables, or ask the curator to expose fewer.",
+    ),
+}
 
 
 class TrinoEngine:
@@ -166,10 +183,8 @@ class TrinoSnapshot:
                     yield rows
             except _FAULTS as error:
                 log.error("Trino failed: %s", error)
-                if getattr(error, "error_name", None) == "COMPILER_ERROR":  # no row has a say in that
-                    raise LimitExceeded(
-                        "an expression is too large for Trino to compile", "Nest fewer functions in it."
-                    ) from None
+                if limit := _LIMITS.get(getattr(error, "error_name", "")):
+                    raise LimitExceeded(*limit) from None
                 raise failed() from None
             finally:
                 await asyncio.to_thread(cancel)
