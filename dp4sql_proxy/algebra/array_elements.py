@@ -2,21 +2,11 @@
 
 from dataclasses import replace
 
-from dp4sql_proxy.algebra.build import all_of, cast, predicate
-from dp4sql_proxy.algebra.ir import (
-    Aggregate,
-    AggregateCall,
-    Column,
-    Constant,
-    Expr,
-    Relation,
-    SortKey,
-    Window,
-    WindowCall,
-)
+from dp4sql_proxy.algebra.build import all_of, cast, numbered, predicate
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Constant, Expr, Relation, SortKey
 from dp4sql_proxy.algebra.signatures import element_of, plain
 from dp4sql_proxy.algebra.walk import map_inputs
-from dp4sql_proxy.policy.types import INT8, TEXT, SqlType
+from dp4sql_proxy.policy.types import TEXT, SqlType
 
 _ELEMENT = "element of array_agg"
 _WITH_MIN = ("date", "time", "timestamp", "timestamptz", "interval")
@@ -26,9 +16,9 @@ def array_element(call: AggregateCall, position: Constant) -> AggregateCall | No
     """Stands for the element until `pick_elements`, when the grouping keys are known."""
     if call.name != "array_agg" or call.distinct or element_of(call.args[0].type):
         return None
-    value = (
-        cast(call.args[0], TEXT) if call.args[0].type.name == "varchar" else call.args[0]
-    )  # as min() needs
+    (value,) = call.args
+    if value.type.name == "varchar":  # min() takes it as text
+        value = cast(value, TEXT)
     return replace(call, name=_ELEMENT, args=(value, position), type=plain(value.type))
 
 
@@ -40,10 +30,9 @@ def pick_elements(relation: Relation) -> Relation:
     source, calls = relation.input, dict(relation.calls)
     for column, call in relation.calls:
         if call.name == _ELEMENT:
-            (value, position), number = call.args, Column("row_number", INT8)
+            value, position = call.args
             kept = [call.filter] if call.filter else []
-            numbering = WindowCall(AggregateCall("row_number", (), INT8), (*relation.keys, *kept), call.order)
-            source = Window(source, ((number, numbering),))
+            source, number = numbered(source, (*relation.keys, *kept), call.order)
             chosen = all_of([*kept, predicate("=", number, position)])
             calls[column] = replace(_only_value(value, call.type), filter=chosen)
     return Aggregate(source, relation.keys, tuple(calls.items()))

@@ -40,11 +40,11 @@ from dp4sql_proxy.algebra.ir import (
     WindowCall,
 )
 from dp4sql_proxy.algebra.row_counts import row_count
-from dp4sql_proxy.algebra.scalars import elements_of
+from dp4sql_proxy.algebra.scalars import Special, elements_of
 from dp4sql_proxy.algebra.scope import only, unwrapped
-from dp4sql_proxy.algebra.signatures import aggregate_type, element_of, is_aggregate, plain
+from dp4sql_proxy.algebra.signatures import ORDERED_SET, aggregate_type, element_of, is_aggregate, plain
 from dp4sql_proxy.algebra.subqueries import attach, keep_where
-from dp4sql_proxy.algebra.translation import Special, Translator
+from dp4sql_proxy.algebra.translation import Translator
 from dp4sql_proxy.algebra.walk import call_operands, columns_of, in_order, map_order, reads, substitute
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.model import Policy
@@ -170,7 +170,7 @@ class Block:
         function, order = node, None
         if isinstance(node, exp.WithinGroup):
             function, order = node.this, node.expression
-            if function.name not in ("percentile_cont", "percentile_disc", "mode"):
+            if function.name not in ORDERED_SET:
                 raise Unsupported(
                     f"{function.name}() WITHIN GROUP is not supported", "Use a window function."
                 )

@@ -5,6 +5,7 @@ from datetime import timedelta
 from decimal import Decimal
 
 from dp4sql_proxy.algebra.ir import (
+    AggregateCall,
     Call,
     Case,
     Cast,
@@ -16,9 +17,12 @@ from dp4sql_proxy.algebra.ir import (
     Limit,
     Relation,
     Scan,
+    SortKey,
+    Window,
+    WindowCall,
 )
 from dp4sql_proxy.policy.schema import Table, Value
-from dp4sql_proxy.policy.types import BOOL, SqlType
+from dp4sql_proxy.policy.types import BOOL, INT8, SqlType
 
 TRUE = Constant("true", BOOL)
 FALSE = Constant("false", BOOL)
@@ -91,6 +95,15 @@ def where(relation: Relation, conditions: Iterable[Expr]) -> Relation:
 def fenced(relation: Relation) -> Relation:
     """The same rows, under OFFSET 0. PostgreSQL moves no test or expression past that."""
     return Limit(relation, (), None)
+
+
+def numbered(
+    relation: Relation, partition: Iterable[Expr], order: tuple[SortKey, ...] = ()
+) -> tuple[Relation, Column]:
+    """The relation with a column for each row's position in its partition, from 1."""
+    position = Column("row_number", INT8)
+    call = WindowCall(AggregateCall("row_number", (), INT8), tuple(partition), order)
+    return Window(relation, ((position, call),)), position
 
 
 def as_columns(relation: Relation, exprs: Sequence[Expr]) -> tuple[Relation, tuple[Column, ...]]:

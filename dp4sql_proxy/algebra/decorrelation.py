@@ -16,6 +16,7 @@ from dp4sql_proxy.algebra.build import (
     conjuncts,
     constant,
     not_,
+    numbered,
     predicate,
     when,
     where,
@@ -24,7 +25,6 @@ from dp4sql_proxy.algebra.copying import fresh
 from dp4sql_proxy.algebra.equalities import NULL_SAFE, between
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
-    AggregateCall,
     Call,
     Column,
     Expr,
@@ -37,7 +37,6 @@ from dp4sql_proxy.algebra.ir import (
     SortKey,
     Values,
     Window,
-    WindowCall,
 )
 from dp4sql_proxy.algebra.walk import (
     columns_of,
@@ -98,15 +97,14 @@ def first_rows(
     offset: int = 0,
 ) -> Relation:
     """LIMIT and OFFSET within each partition."""
-    position = Column("row_number", INT8)
-    call = WindowCall(AggregateCall("row_number", (), INT8), tuple(partition), order)
+    relation, position = numbered(relation, partition, order)
     bounds = (
         [("=", offset + 1)]
         if count == 1
         else [(">", offset), ("<=", None if count is None else offset + count)]
     )
     tests = (predicate(name, position, constant(bound, INT8)) for name, bound in bounds if bound is not None)
-    return where(Window(relation, ((position, call),)), tests)
+    return where(relation, tests)
 
 
 def _peel(relation: Relation) -> tuple[Relation, dict[Column, Expr], list[Expr]]:

@@ -27,7 +27,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 
-COMPARISONS: dict[str, type[exp.Binary]] = {
+COMPARISON_NODES: dict[str, type[exp.Binary]] = {
     "=": exp.EQ,
     "<>": exp.NEQ,
     "<": exp.LT,
@@ -169,8 +169,8 @@ class _Parser(PostgresParser):
             right = quantifier(this=_as_subquery(self._operand()))
         else:
             right = self._operand()
-        if name in COMPARISONS:
-            return COMPARISONS[name](this=left, expression=right)
+        if name in COMPARISON_NODES:
+            return COMPARISON_NODES[name](this=left, expression=right)
         return exp.Operator(this=left, operator=name, expression=right)
 
     def _test(self, left: exp.Expr) -> exp.Expr:

@@ -10,6 +10,8 @@ from dp4sql_proxy.algebra import build
 from dp4sql_proxy.algebra.array_elements import pick_elements
 from dp4sql_proxy.algebra.block import Block, cut, sort_key
 from dp4sql_proxy.algebra.build import TRUE, all_of, conjuncts
+from dp4sql_proxy.algebra.casts import parse_type
+from dp4sql_proxy.algebra.coercion import coerce, unified_type
 from dp4sql_proxy.algebra.constants import constants
 from dp4sql_proxy.algebra.copying import MAX_OPERATORS, check_size, too_large
 from dp4sql_proxy.algebra.decorrelation import dependent_join
@@ -28,9 +30,9 @@ from dp4sql_proxy.algebra.ir import (
     Values,
 )
 from dp4sql_proxy.algebra.query import Query
-from dp4sql_proxy.algebra.scalars import Context, parse_type
+from dp4sql_proxy.algebra.scalars import Context
 from dp4sql_proxy.algebra.scope import Named, Scope, only, renamed, unwrapped
-from dp4sql_proxy.algebra.set_operations import coerce, combine, common_type
+from dp4sql_proxy.algebra.set_operations import combine
 from dp4sql_proxy.algebra.subqueries import attach, keep_where
 from dp4sql_proxy.algebra.table_functions import (
     move_to_from,
@@ -140,7 +142,7 @@ class _Lowering:
             [translator.without_subqueries(item, "VALUES") for item in row.expressions]
             for row in node.expressions
         ]
-        types = [reduce(common_type, (value.type for value in column)) for column in zip(*rows, strict=True)]
+        types = [reduce(unified_type, (value.type for value in column)) for column in zip(*rows, strict=True)]
         columns = tuple(Column(f"column{i + 1}", type) for i, type in enumerate(types))
         return Select(listed_rows(columns, [tuple(map(coerce, row, types)) for row in rows]), columns)
 
@@ -270,7 +272,7 @@ def _using(
     """The condition of JOIN ... USING, and its merged columns."""
     tests, merged = [], []
     for name in names:
-        type = common_type(left[name].type, right[name].type)
+        type = unified_type(left[name].type, right[name].type)
         a, b = coerce(left[name], type), coerce(right[name], type)
         tests.append(build.predicate("=", a, b))
         merged.append(

@@ -32,11 +32,10 @@ from dp4sql_proxy.algebra.ir import (
     WindowCall,
 )
 from dp4sql_proxy.algebra.scalar_printing import print_expr
+from dp4sql_proxy.algebra.signatures import ORDERED_SET, element_of
 from dp4sql_proxy.algebra.walk import columns_of, expressions, reads, selected
 from dp4sql_proxy.policy.schema import Schema
 from dp4sql_proxy.policy.types import quote_name
-
-_ORDERED_SET = {"percentile_cont", "percentile_disc", "mode"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,9 +150,7 @@ class Printer:
         """Arrays compare their NULLs as equal, and unlike IS NOT DISTINCT FROM they can be hashed."""
         if isinstance(condition, Call) and condition.name == NULL_SAFE:
             a, b = condition.args
-            if (a.type.schema, a.type.name) == (b.type.schema, b.type.name) and not a.type.name.startswith(
-                "_"
-            ):
+            if (a.type.schema, a.type.name) == (b.type.schema, b.type.name) and not element_of(a.type):
                 return f"(ARRAY[{self.expr(a)}] = ARRAY[{self.expr(b)}])"
         return self.expr(condition)
 
@@ -167,7 +164,7 @@ class Printer:
     def call(self, call: AggregateCall) -> str:
         args = ("DISTINCT " if call.distinct else "") + self.exprs(call.args)
         name = f"pg_catalog.{quote_name(call.name)}"
-        if call.name in _ORDERED_SET:
+        if call.name in ORDERED_SET:
             text = f"{name}({args}) WITHIN GROUP ({self.order(call.order).lstrip()})"
         else:
             text = f"{name}({args or ('*' if call.name == 'count' else '')}{self.order(call.order)})"

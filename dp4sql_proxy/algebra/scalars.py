@@ -14,9 +14,10 @@ from sqlglot import exp
 
 from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, any_of, not_, not_null
 from dp4sql_proxy.algebra.casts import cast_to_name, fold_cast, parse_type
-from dp4sql_proxy.algebra.dialect import COMPARISONS
+from dp4sql_proxy.algebra.dialect import COMPARISON_NODES
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Constant, Expr
 from dp4sql_proxy.algebra.literals import read_array
+from dp4sql_proxy.algebra.scope import unwrapped
 from dp4sql_proxy.algebra.signatures import (
     WINDOW_FUNCTIONS,
     call,
@@ -30,13 +31,11 @@ from dp4sql_proxy.algebra.walk import operands, subexpressions
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.policy.types import BOOL, INT4, NUMERIC, TEXT, UNKNOWN, SqlType
 
-__all__ = ["Context", "elements_of", "lower_scalar", "operator_name", "parse_type"]
-
 # Some syntax repeats an operand. Nested, that would grow exponentially.
 MAX_REPEATED_NODES = 50_000
 
 Special = Callable[[exp.Expr], Expr | None]
-_OPERATOR_NAMES = {node: name for name, node in COMPARISONS.items()}
+_OPERATOR_NAMES = {node: name for name, node in COMPARISON_NODES.items()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +62,7 @@ class _Lowering:
     context: Context
 
     def lower(self, node: exp.Expr) -> Expr:
-        node = _bare(node)
+        node = unwrapped(node)
         if (answer := self.special(node)) is not None:
             return answer
         if (name := operator_name(node)) is not None:
@@ -129,13 +128,13 @@ class _Lowering:
             if isinstance(right.this, exp.Subquery):
                 raise _unsupported(right)
             return _quantify(name, isinstance(right, exp.Any), self.lower(left), self.lower(right.this))
-        left, right = _bare(left), _bare(right)
-        if isinstance(left, exp.Tuple) and isinstance(right, exp.Tuple) and name in COMPARISONS:
+        left, right = unwrapped(left), unwrapped(right)
+        if isinstance(left, exp.Tuple) and isinstance(right, exp.Tuple) and name in COMPARISON_NODES:
             return _compare_rows(name, self.each(left.expressions), self.each(right.expressions))
         return lower_function(name, self.each([left, right]), self.context.now)
 
     def test(self, node: exp.Is) -> Expr:
-        subject = _bare(node.this)
+        subject = unwrapped(node.this)
         if isinstance(node.expression, exp.Boolean):
             holds = self.lower(subject)
             return call("coalesce", holds if node.expression.this else not_(holds), FALSE)
@@ -173,12 +172,6 @@ class _Lowering:
         if container.type.name == "jsonb":
             return call("#>", container, call("array", *(fold_cast(key, TEXT) for key in self.each(indexes))))
         return call("subscript", container, *self.each(indexes))
-
-
-def _bare(node: exp.Expr) -> exp.Expr:
-    while isinstance(node, exp.Paren):
-        node = node.this
-    return node
 
 
 def _is_match(expr: Expr) -> bool:

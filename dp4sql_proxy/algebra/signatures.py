@@ -22,6 +22,7 @@ NUMBER = f"{INTEGER}|{FLOAT}|numeric"
 STAMP = "timestamp|timestamptz"
 MOMENT = f"date|{STAMP}"
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
+OPPOSITE = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}  # NOT (a < b) is a >= b
 LIKES = "~~ !~~ ~~* !~~*"
 MATCHES = "~ !~ ~* !~*"
 RECORD = SqlType("record")
@@ -141,6 +142,8 @@ AGGREGATES = table(
     ("percentile_cont", "float8 float8", "float8"),
     ("percentile_cont", "float8 interval", "interval"),
 )
+# These are written with WITHIN GROUP, and aggregate its sort key.
+ORDERED_SET = frozenset({"percentile_cont", "percentile_disc", "mode"})
 _FIXED_AGGREGATES = {
     name: SqlType(result)
     for names, result in (

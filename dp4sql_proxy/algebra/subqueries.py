@@ -35,6 +35,7 @@ from dp4sql_proxy.algebra.ir import (
 )
 from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.nulls import never_null
+from dp4sql_proxy.algebra.signatures import COMPARISONS
 from dp4sql_proxy.algebra.walk import columns_of, defined, nodes, reads, substitute
 from dp4sql_proxy.errors import WouldReveal
 from dp4sql_proxy.policy.model import Policy
@@ -141,7 +142,7 @@ def _is_unknown(outer: Relation, subquery: Exists, policy: Policy) -> tuple[Rela
     present = required(outer, policy) | required(inner, policy)
     if never_null(test, present):
         return outer, FALSE
-    if not (isinstance(test, Call) and test.name in ("=", "<>", "<", "<=", ">", ">=")):
+    if not (isinstance(test, Call) and test.name in COMPARISONS):
         return _any_row(outer, inner, predicate("is null", test))
     mine, theirs = test.args
     causes = []

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from dp4sql_proxy.algebra.build import cast, constant, predicate
+from dp4sql_proxy.algebra.coercion import unified_type
 from dp4sql_proxy.algebra.ir import (
     Call,
     Case,
@@ -19,7 +20,6 @@ from dp4sql_proxy.algebra.ir import (
     Series,
 )
 from dp4sql_proxy.algebra.scalars import elements_of
-from dp4sql_proxy.algebra.set_operations import common_type
 from dp4sql_proxy.algebra.signatures import NTH, call, element_of, is_aggregate
 from dp4sql_proxy.algebra.unpivoting import listed_rows
 from dp4sql_proxy.algebra.walk import nodes, operands, reads
@@ -36,10 +36,10 @@ def table_function(name: str, called: Expr) -> Select:
     position = Column("ordinality", INT8)
     match name, operands(called):
         case "generate_series", [start, stop, *step] if len(step) <= 1:
-            column = Column(name, common_type(start.type, stop.type))
+            column = Column(name, unified_type(start.type, stop.type))
             return Select(Series(column, start, stop, *(step or [constant(1, column.type)])), (column,))
         case "unnest", [array] if items := elements_of(array):
-            columns = (Column(name, items[0].type), Column("ordinality", INT8))
+            columns = (Column(name, items[0].type), position)
             rows = [(item, constant(i, INT8)) for i, item in enumerate(items, 1)]
             return Select(listed_rows(columns, rows), columns)
         case "unnest", [array] if element_of(array.type):

@@ -4,20 +4,17 @@ from collections.abc import Callable, Iterable, Sequence, Set
 
 from sqlglot import exp
 
-from dp4sql_proxy.algebra import signatures
 from dp4sql_proxy.algebra.build import all_of, any_of, not_, predicate
+from dp4sql_proxy.algebra.coercion import coerce, unified_type
 from dp4sql_proxy.algebra.constants import constants, is_one_row
 from dp4sql_proxy.algebra.ir import Column, Constant, Expr, Select
-from dp4sql_proxy.algebra.scalars import Context, lower_scalar, operator_name
+from dp4sql_proxy.algebra.scalars import Context, Special, lower_scalar, operator_name
 from dp4sql_proxy.algebra.scope import Scope, only, unwrapped
-from dp4sql_proxy.algebra.set_operations import coerce, common_type
+from dp4sql_proxy.algebra.signatures import OPPOSITE, call
 from dp4sql_proxy.algebra.subqueries import Exists, Scalar, Subqueries
 from dp4sql_proxy.algebra.walk import expressions, nodes, reads
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.types import BOOL, UNKNOWN
-
-Special = Callable[[exp.Expr], Expr | None]
-_OPPOSITE = {"=": "<>", "<>": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 class Translator:
@@ -99,8 +96,8 @@ class Translator:
         if len(mine) > 1 and name not in ("=", "<>"):
             raise Unsupported(f"comparing a row with a subquery by {name} is not supported", "Use EXISTS.")
         # x op ALL (...) is NOT (x opposite ANY (...)).
-        negated = every and name not in _OPPOSITE
-        name = _OPPOSITE.get(name, name) if every else name
+        negated = every and name not in OPPOSITE
+        name = OPPOSITE.get(name, name) if every else name
         tests = [_compare(name, a, b) for a, b in zip(mine, select.columns, strict=True)]
         test = any_of(tests) if name == "<>" else all_of(tests)
         found = self._stand_in(Exists(select.relation, not_(test) if negated else test))
@@ -114,9 +111,9 @@ class Translator:
 
 def _compare(name: str, mine: Expr, theirs: Expr) -> Expr:
     """The deparser shows the implicit cast on our side only, so the subquery's is put back here."""
-    type = common_type(mine.type, theirs.type)
+    type = unified_type(mine.type, theirs.type)
     if type == UNKNOWN:
         return predicate(name, mine, theirs)
     if mine.type.is_text:
         type = mine.type if mine.type.name != "varchar" else type
-    return signatures.call(name, coerce(mine, type), coerce(theirs, type))
+    return call(name, coerce(mine, type), coerce(theirs, type))

@@ -1,9 +1,8 @@
 """Ownership: an entity owns its own row, and every row that reaches it along foreign keys.
 
-Only `owned_tables` and `owning_keys` may be asked about a schema whose ownership runs in a cycle.
+Only `owned_tables` and `Ownership.keys` may be asked about a schema whose ownership runs in a cycle.
 """
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 from dp4sql_proxy.policy.schema import ForeignKey, Schema, TableName
@@ -19,10 +18,6 @@ def owned_tables(schema: Schema, entity: TableName) -> frozenset[TableName]:
     }:
         owned |= children
     return frozenset(owned)
-
-
-def owning_keys(schema: Schema, entity: TableName, table: TableName) -> tuple[ForeignKey, ...]:
-    return Ownership(schema, entity).keys(table)
 
 
 class Ownership:
@@ -81,7 +76,7 @@ class Ownership:
         declared = self.schema[table].same_owner
         if a in declared and b in declared and self._one_entity(a.parent) and self._one_entity(b.parent):
             return True
-        return not _targets(self.shortcuts(a)).isdisjoint(_targets(self.shortcuts(b)))
+        return any(x.link == y.link for x in self.shortcuts(a) for y in self.shortcuts(b))
 
     def _one_entity(self, table: TableName) -> bool:
         """Does each row reach exactly one row of the entity's table?"""
@@ -110,7 +105,3 @@ class Ownership:
     def _depth(self, table: TableName) -> int:
         """The fewest foreign keys between the table and the entity."""
         return min((1 + self.depth(key.parent) for key in self.keys(table)), default=0)
-
-
-def _targets(keys: Iterable[ForeignKey]) -> set[tuple[TableName, frozenset[tuple[str, str]]]]:
-    return {(key.parent, frozenset(zip(key.columns, key.parent_columns, strict=True))) for key in keys}

@@ -57,6 +57,11 @@ class ForeignKey:
     parent_columns: tuple[str, ...]
     enforced: bool
 
+    @property
+    def link(self) -> tuple[TableName, frozenset[tuple[str, str]]]:
+        """Equal for two keys of one table that name the same row, in whatever order they list the columns."""
+        return self.parent, frozenset(zip(self.columns, self.parent_columns, strict=True))
+
 
 @dataclass(frozen=True, slots=True)
 class Table:

@@ -115,7 +115,7 @@ class AnnotatedSchema:
         keys = list(table.foreign_keys)
         for spelling, target in entry.foreign_keys.items():
             key = self._declared_key(table, spelling, target, (*place, "foreign_keys", spelling))
-            if not any(_links(key) == _links(known) for known in keys):
+            if not any(key.link == known.link for known in keys):
                 keys.append(key)
         ignored = self._named_keys(table, keys, entry.not_owned_through, (*place, "not_owned_through"))
         same = self._named_keys(table, keys, entry.same_owner, (*place, "same_owner"))
@@ -183,10 +183,6 @@ def comparable(child: SqlType, parent: SqlType) -> bool:
     """Whether `=` tells the parent's keys apart as its own type does, so that a child has one parent."""
     families = (("int2", "int4", "int8", "numeric"), ("text", "varchar"), (child.name,))
     return child.schema == parent.schema and any({child.name, parent.name} <= set(each) for each in families)
-
-
-def _links(key: ForeignKey) -> tuple[TableName, set[tuple[str, str]]]:
-    return key.parent, set(zip(key.columns, key.parent_columns, strict=True))
 
 
 _NO_SUCH_TABLE = "Write `schema.name` for a table outside `public`, and check that the role may read it."

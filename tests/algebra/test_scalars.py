@@ -6,11 +6,12 @@ import pytest
 from sqlglot import exp
 from sqlglot.dialects.postgres import Postgres
 
+from dp4sql_proxy.algebra.casts import parse_type
 from dp4sql_proxy.algebra.dialect import parse
 from dp4sql_proxy.algebra.ir import Call, Column, Constant
 from dp4sql_proxy.algebra.nulls import never_null, rejects_null
 from dp4sql_proxy.algebra.scalar_printing import print_expr, print_type
-from dp4sql_proxy.algebra.scalars import Context, lower_scalar, parse_type
+from dp4sql_proxy.algebra.scalars import Context, lower_scalar
 from dp4sql_proxy.algebra.signatures import WINDOW_FUNCTIONS, is_aggregate
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.planner.guards import guard

@@ -23,6 +23,7 @@ from dp4sql_proxy.algebra.ir import (
     WindowCall,
 )
 from dp4sql_proxy.algebra.memo import memoised
+from dp4sql_proxy.algebra.signatures import ORDERED_SET
 from dp4sql_proxy.algebra.walk import columns_of, nodes
 from dp4sql_proxy.inference.actions import UNBOUNDED, Count
 from dp4sql_proxy.inference.facts import facts
@@ -145,8 +146,7 @@ def _aggregate(call: AggregateCall, scope: Scope, fewest: int, most: Count) -> B
         scope, fewest = scope.given(call.filter), 0
     if not scope.is_possible:
         return exactly(0) if call.name == "count" else NULL
-    is_ordered_set = call.name in ("percentile_cont", "percentile_disc", "mode")
-    operand = call.order[0].expr if is_ordered_set else call.args[0] if call.args else None
+    operand = call.order[0].expr if call.name in ORDERED_SET else call.args[0] if call.args else None
     value = Bounds() if operand is None else scope.bounds(operand)
     fewest = 0 if value.nullable else fewest
     most = min(most, value.count) if call.distinct else most

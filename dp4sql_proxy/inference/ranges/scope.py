@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dp4sql_proxy.algebra.build import FALSE, TRUE, predicate
 from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr
+from dp4sql_proxy.algebra.signatures import OPPOSITE
 from dp4sql_proxy.algebra.walk import subexpressions
 from dp4sql_proxy.inference.ranges import numbers, times
 from dp4sql_proxy.inference.ranges.bounds import ANYTHING, NOTHING, NULL, Bounds, between, exactly, hull
@@ -16,7 +17,6 @@ from dp4sql_proxy.inference.ranges.casts import after_cast, before_cast, compare
 from dp4sql_proxy.inference.ranges.literals import of_constant, of_type, stored
 from dp4sql_proxy.policy.types import INTERVAL, UNKNOWN, SqlType
 
-OPPOSITE = {"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 # A CASE within a condition is read several times, so past this depth its own conditions are ignored.
 _MAX_DEPTH = 2
