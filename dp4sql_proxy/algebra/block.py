@@ -95,9 +95,8 @@ class Block:
         for call, column in self._windows.items():
             relation = Window(relation, ((column, call),))
         relation, outputs = self._project(self._attach(relation, later), items)
-        order = map_order(
-            order, lambda expr: substitute(expr, {v: c for (_, v), c in zip(items, outputs, strict=True)})
-        )
+        output_for = {value: column for (_, value), column in zip(items, outputs, strict=True)}
+        order = map_order(order, lambda expr: substitute(expr, output_for))
 
         if on:
             relation = first_rows(relation, on, order, 1)
@@ -187,14 +186,8 @@ class Block:
             else ()
         )
         typed = (*args, *(key.expr for key in keys if function is not node))
-        return AggregateCall(
-            function.name,
-            args,
-            aggregate_type(function.name, tuple(a.type for a in typed)),
-            distinct,
-            None,
-            keys,
-        )
+        type = aggregate_type(function.name, [expr.type for expr in typed])
+        return AggregateCall(function.name, args, type, distinct, order=keys)
 
     def _window(self, node: exp.Window) -> WindowCall:
         call = WindowCall(self._call(node.this, self._grouped))
@@ -242,9 +235,9 @@ class Block:
             value: Column(name or _name(value), value.type) for name, value in items if value not in columns
         }
         outputs = tuple(columns.get(value) or made[value] for _, value in items)
-        return (
-            Extend(relation, tuple((c, value) for value, c in made.items())) if made else relation
-        ), outputs
+        if made:
+            relation = Extend(relation, tuple((column, value) for value, column in made.items()))
+        return relation, outputs
 
 
 def sort_key(node: exp.Expr, value: Expr) -> SortKey:
@@ -257,23 +250,19 @@ def cut(select: Select, node: exp.Expr, translator: Translator) -> Select:
     limit, offset = node.args.get("limit"), node.args.get("offset")
     count = _row_count(limit and (limit.args.get("count") or limit.expression), translator)
     skipped = _row_count(offset and offset.expression, translator) or 0
-    if (
-        count is not None
-        and limit
-        and limit.args.get("limit_options")
-        and limit.args["limit_options"].args["with_ties"]
-    ):
-        rank = Column("rank", INT8)
-        ranked = Window(
-            select.relation, ((rank, WindowCall(AggregateCall("rank", (), INT8), (), select.order)),)
-        )
-        select, count = (
-            replace(select, relation=where(ranked, [predicate("<=", rank, constant(count + skipped, INT8))])),
-            None,
-        )
+    options = limit and limit.args.get("limit_options")
+    if count is not None and options and options.args["with_ties"]:
+        select, count = _up_to_rank(select, count + skipped), None
     if count is None and not skipped:
         return select
     return replace(select, relation=Limit(select.relation, select.order, count, skipped))
+
+
+def _up_to_rank(select: Select, last: int) -> Select:
+    """The first rows, and those that tie with the last of them."""
+    rank = Column("rank", INT8)
+    ranked = Window(select.relation, ((rank, WindowCall(AggregateCall("rank", (), INT8), (), select.order)),))
+    return replace(select, relation=where(ranked, [predicate("<=", rank, constant(last, INT8))]))
 
 
 def _row_count(node: exp.Expr | None, translator: Translator) -> int | None:

@@ -12,7 +12,7 @@ from dp4sql_proxy.algebra.signatures import array_of, call, element_of, plain
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.types import DATE, INTERVAL, TEXT, TIMESTAMP, SqlType
 
-INTEGER_BITS = {"int2": 15, "int4": 31, "int8": 63}
+INTEGER_BITS = {"int2": 15, "int4": 31, "int8": 63}  # without the sign
 
 _STANDARD_NAMES = {
     "boolean": "bool",

@@ -1,4 +1,4 @@
-"""Copies of a relation, for when a query uses the same rows twice."""
+"""Copies of a relation, for when a query uses the same rows twice, and limits on how far it may grow."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -29,6 +29,7 @@ from dp4sql_proxy.algebra.walk import (
 )
 from dp4sql_proxy.errors import LimitExceeded
 
+# Copies of copies grow exponentially, so a short query could otherwise take any time to plan.
 MAX_OPERATORS = 2000
 MAX_TERMS = 50_000
 

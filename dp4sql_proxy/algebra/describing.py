@@ -9,13 +9,9 @@ def describe(expr: Expr) -> str:
         case Column(name):
             return name
         case Constant(text, type):
-            return (
-                "NULL"
-                if text is None
-                else text
-                if type.is_number or type.name == "bool"
-                else quote_text(text)
-            )
+            if text is None:
+                return "NULL"
+            return text if type.is_number or type.name == "bool" else quote_text(text)
         case Cast(operand):
             return describe(operand)
         case Case(branches, otherwise):

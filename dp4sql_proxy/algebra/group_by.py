@@ -8,7 +8,7 @@ from sqlglot import exp
 from dp4sql_proxy.algebra.scope import only, unwrapped
 from dp4sql_proxy.errors import LimitExceeded
 
-MAX_GROUPING_SETS = 64
+MAX_GROUPING_SETS = 64  # each is a copy of the aggregation, and a CUBE doubles them with each key
 
 
 def written_sets(group: exp.Expr | None) -> list[list[exp.Expr]]:

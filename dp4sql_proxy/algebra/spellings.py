@@ -55,7 +55,7 @@ _RANGES = {
     "tsrange": "timestamp",
     "tstzrange": "timestamptz",
 }
-_MOST_COUNTED = 20
+_MOST_COUNTED = 20  # each argument of num_nulls() nests the sum that stands for it one deeper
 _INTERVAL_PARTS = {
     **dict.fromkeys(("years", "months", "weeks", "days", "hours", "mins"), INT4),
     "secs": FLOAT8,

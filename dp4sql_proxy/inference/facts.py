@@ -233,13 +233,13 @@ def _join(join: Join, left: Facts, right: Facts) -> Facts:
         return replace(left, complete=frozenset())
     on = join_equalities(join)
     back = [equality.flipped() for equality in on]
+    # The most right rows that one left row meets, and the reverse.
     rights, lefts = fan_out(right, on), fan_out(left, back)
     complete: frozenset[Reference] = frozenset()
     if join.kind == "inner":
         for child, parent, turned in ((left, right, on), (right, left, back)):
-            if (key := looked_up(child, parent, turned, join.condition)) and child.not_null >= set(
-                key.columns
-            ):
+            key = looked_up(child, parent, turned, join.condition)
+            if key is not None and child.not_null.issuperset(key.columns):
                 complete |= child.complete
     else:
         complete = left.complete if join.kind == "left" and rights <= 1 else complete
@@ -293,7 +293,7 @@ def _aggregate(aggregate: Aggregate, source: Facts) -> Facts:
         fixed=source.determined_by(()) & keys,
         references=frozenset(filter(None, references)),
     )
-    least = set(keys)
+    least = set(keys)  # without those that the others determine, the rest are a key too
     for key in reversed(aggregate.keys):
         if source.determined_by(least - {key}) >= keys:
             least.discard(key)
@@ -313,10 +313,8 @@ def _union(union: Union, policy: Policy) -> Facts:
     for spelling in spellings:
         if spelling is not None:
             columns = frozenset(outputs[column] for column in spelling)
-            rows = sum(
-                side.frequency(map(mine.__getitem__, columns), map(mine.__getitem__, columns))
-                for side, mine in sides
-            )
+            in_branches = ((side, [mine[column] for column in columns]) for side, mine in sides)
+            rows = sum(side.frequency(named, without_null=named) for side, named in in_branches)
             frequencies.append(Frequency(columns, rows, False))
     return Facts(
         _tightest(frequencies), references=in_every_branch(union, [f.references for f, _ in sides], policy)

@@ -97,12 +97,12 @@ def scan(relation: Scan, context: Context) -> Effect:
     parents = {Reference.of(relation, key): key for key in owners.keys(name)}
     if owners.step(name) is not None:  # with two owners, neither foreign key tells whose change this is
         for key in owners.keys(name):
-            whole = owners.is_required(name, key)
-            for shortcut in owners.shortcuts(key) if whole else [key]:
+            required = owners.is_required(name, key)
+            for shortcut in owners.shortcuts(key) if required else [key]:
                 reference = Reference.of(relation, shortcut)
                 parents[reference] = shortcut
                 # Of several keys to the same owner, one may be NULL while another holds.
-                padded = not whole and len(owners.keys(name)) > 1
+                padded = not required and len(owners.keys(name)) > 1
                 anchors.add(Anchor(reference, not replaced.isdisjoint(reference.columns), padded))
 
     references = frozenset([*own, *parents])

@@ -203,6 +203,7 @@ class QueriesEntry(_Section):
     """Spent by a query that must choose its groups."""
     replay_seconds: Annotated[int, Field(ge=0, lt=2**40)] | None = None
     """How long a released answer is served again for free."""
+    # PostgreSQL's statement_timeout holds at most 2³¹ − 1 milliseconds.
     timeout_seconds: Annotated[int, Field(ge=1, le=2_000_000)] | None = None
     """How long a query may run."""
 

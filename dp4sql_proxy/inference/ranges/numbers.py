@@ -19,6 +19,8 @@ from dp4sql_proxy.inference.ranges.bounds import (
 )
 
 _PRECISE = Context(prec=30)
+# Of a float's 15 digits, those that we trust once the database has rounded a few times.
+_SURE_DIGITS = 13
 _NOT_NEGATIVE = Bounds(low=0)
 # These give a value whenever their operands have one.
 _TOTAL = frozenset(
@@ -69,7 +71,7 @@ def of_call(call: Call, operands: Sequence[Bounds]) -> Bounds:
             return _logarithm(x, _PRECISE.log10)
         case "log", [base, x] if base.low > 1 and x.high > 0:
             ratio = _logarithm(x, _PRECISE.ln) / _logarithm(base, _PRECISE.ln)
-            return ratio.outward(13).with_null(x.low <= 0)
+            return ratio.outward(_SURE_DIGITS).with_null(x.low <= 0)
         case "sin" | "cos", [_]:
             return between(-1, 1)
         case "pi", []:
@@ -115,7 +117,7 @@ def _bucket(x: Bounds, start: Bounds, stop: Bounds, count: Bounds) -> Bounds:
     width = stop - start
     if count.point is None or count.low <= 0 or width.holds(0):
         return between(0, count.high + 1, 1, nullable=True)
-    share = ((x - start) / width).outward(13)
+    share = ((x - start) / width).outward(_SURE_DIGITS)
     # Inside the range, the database's own rounding may put a value on an edge in either bucket.
     low = (
         count.low + 1 if share.low >= 1 else 0 if share.low < 0 else max(math.ceil(share.low * count.low), 1)
@@ -130,11 +132,17 @@ def _power(base: Bounds, exponent: Bounds) -> Bounds:
         return base
     if n is not None and n.denominator == 1 and 0 < abs(n) <= 16:
         power = (base if n % 2 else abs(base)).map(lambda value: value ** abs(int(n)))
-        return power.outward(13) if n > 0 else (exactly(1) / power).outward(13).with_null(base.holds(0))
+        return (
+            power.outward(_SURE_DIGITS)
+            if n > 0
+            else (exactly(1) / power).outward(_SURE_DIGITS).with_null(base.holds(0))
+        )
     if base.low < 0:
         return ANYTHING
     if n is not None and 0 < n <= 16:
-        return base.map(lambda value: Fraction(_PRECISE.power(_decimal(value), _decimal(n)))).outward(13)
+        return base.map(lambda value: Fraction(_PRECISE.power(_decimal(value), _decimal(n)))).outward(
+            _SURE_DIGITS
+        )
     if base.low == 0:
         return _NOT_NEGATIVE.with_null()
     return _exp(_logarithm(base, _PRECISE.ln) * exponent)
@@ -143,13 +151,13 @@ def _power(base: Bounds, exponent: Bounds) -> Bounds:
 def _exp(x: Bounds) -> Bounds:
     low = 0 if x.low < -30 else Fraction(_PRECISE.exp(_decimal(min(x.low, 600))))
     high = INFINITY if x.high > 600 else Fraction(_PRECISE.exp(_decimal(max(x.high, -30))))
-    return between(low, high).outward(13)
+    return between(low, high).outward(_SURE_DIGITS)
 
 
 def _logarithm(x: Bounds, log: Callable[[Decimal], Decimal]) -> Bounds:
     positive = x & between(x.step or 0, INFINITY)
     image = positive.map(lambda value: Fraction(log(_decimal(value))) if value else -INFINITY)
-    return image.outward(13).with_null(x.low <= 0)
+    return image.outward(_SURE_DIGITS).with_null(x.low <= 0)
 
 
 def _decimal(value: End) -> Decimal:

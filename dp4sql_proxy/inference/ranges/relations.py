@@ -9,6 +9,7 @@ from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
     Column,
+    Expr,
     Extend,
     Filter,
     Given,
@@ -44,13 +45,8 @@ def scope_of(relation: Relation, policy: Policy) -> Scope:
         case Series(column, start, stop, step):
             first, last, stride = map(Scope().bounds, (start, stop, step))
             ends = hull([first, last])
-            return Scope(
-                {
-                    column: between(
-                        ends.low, ends.high, hull([first, stride]).step if column.type.is_number else None
-                    )
-                }
-            )
+            grid = hull([first, stride]).step if column.type.is_number else None
+            return Scope({column: between(ends.low, ends.high, grid)})
         case Given():
             return Scope()
         case Filter(source, condition):
@@ -69,9 +65,9 @@ def scope_of(relation: Relation, policy: Policy) -> Scope:
         case Aggregate():
             return _grouped(relation, policy)
         case Window(source, calls):
-            values = {column: _window(call, source, policy) for column, call in calls}
+            values: dict[Expr, Bounds] = {column: _window(call, source, policy) for column, call in calls}
             ordered = tuple(c for column, call in calls for c in _against_own_row(column, call))
-            return scope_of(source, policy).beside(Scope(dict(values.items()), ordered))
+            return scope_of(source, policy).beside(Scope(values, ordered))
         case Limit(source):
             return scope_of(source, policy)
 
@@ -171,7 +167,7 @@ def _aggregate(call: AggregateCall, scope: Scope, fewest: int, most: Count) -> B
         case "stddev_pop":
             return (spread / exactly(2)).with_null()
         case "stddev" | "stddev_samp":
-            return (spread * exactly(Fraction(7072, 10000))).with_null()
+            return (spread * exactly(Fraction(7072, 10000))).with_null()  # 1/√2, rounded up
         case "corr":
             return between(-1, 1, nullable=True)
     return ANYTHING

@@ -20,6 +20,7 @@ from dp4sql_proxy.policy.types import INTERVAL, UNKNOWN, SqlType
 MIRRORED = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 # A CASE within a condition is read several times, so past this depth its own conditions are ignored.
 _MAX_DEPTH = 2
+# Each new condition goes over them all. Forgetting one only widens a range.
 _MAX_COMPARISONS = 32
 
 

@@ -92,8 +92,7 @@ def interval_of(expr: Expr) -> Interval | None:
 
 def field_of(expr: Expr) -> str:
     """The usual name of a constant field, such as `month` for 'Months'."""
-    name = (text_of(expr) or "").lower()
-    name = name.removesuffix("s")
+    name = (text_of(expr) or "").lower().removesuffix("s")
     return _SHORT_NAMES.get(name, name)
 
 
@@ -201,14 +200,9 @@ def _field(field: str, x: Bounds, type: SqlType) -> Bounds:
 
 def _interval_field(field: str, x: Bounds) -> Bounds:
     """The parts of an interval may differ in sign, so its length bounds none of them."""
-    largest = {"month": 11, "minute": 59}.get(field)
-    return (
-        between(-largest, largest, 1)
-        if largest
-        else Bounds(step=1)
-        if field in UNITS and field != "second"
-        else ANYTHING
-    )
+    if largest := {"month": 11, "minute": 59}.get(field):
+        return between(-largest, largest, 1)
+    return Bounds(step=1) if field in UNITS and field != "second" else ANYTHING
 
 
 def of_elapsed_field(field: str, elapsed: Bounds, in_months: bool) -> Bounds:

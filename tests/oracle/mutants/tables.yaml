@@ -47,7 +47,7 @@ a replaced foreign key moves its row to another owner:
   sql: SELECT customer_id, count(*) FROM orders GROUP BY 1
 one key to an owner may be NULL while another holds:
   in: inference.rules:scan
-  old: not whole and len(owners.keys(name)) > 1
+  old: not required and len(owners.keys(name)) > 1
   new: "False"
   seed: 61
   sql: SELECT n % 2 = 0, count(*) FROM (SELECT order_id, count(*) n FROM payment GROUP BY 1) p GROUP BY 1
