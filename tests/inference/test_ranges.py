@@ -159,6 +159,18 @@ def test_a_range_is_tight_and_holds(shop, sql, low, high):
     assert outside(shop, select)[0] == []
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "timestamp '2023-01-01' + CASE WHEN active THEN interval '2 mons 2 days' ELSE '4 mons 2 days' END",
+        "extract(epoch FROM CASE WHEN active THEN interval '1 year 1 day' ELSE interval '1 day' END)",
+        "extract(epoch FROM interval '1 month 1 day' * 12)",
+    ],
+)
+def test_months_put_a_value_on_no_grid(shop, value):
+    assert outside(shop, shop.select(f"SELECT {value} FROM users"))[0] == []
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_expressions_stay_within_their_bounds(shop, seed):
     random, bounded = Random(seed), 0

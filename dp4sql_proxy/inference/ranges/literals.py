@@ -114,9 +114,13 @@ def moment(seconds: End) -> datetime:
 
 
 def of_interval(interval: Interval) -> Bounds:
-    """A month has 28 to 31 days, by the date that it is added to."""
+    """A month has 28 to 31 days, by the date that it is added to.
+
+    Months lie on no grid: each of several has its own length, and `epoch` gives twelve of them 365.25 days.
+    """
     months = exactly(interval.months) * between(28 * DAY, 31 * DAY, DAY)
-    return months + exactly(interval.days * DAY + interval.seconds)
+    length = months + exactly(interval.days * DAY + interval.seconds)
+    return between(length.low, length.high) if interval.months else length
 
 
 def _parse(text: str, type: SqlType) -> Bounds:
