@@ -132,17 +132,14 @@ def _power(base: Bounds, exponent: Bounds) -> Bounds:
         return base
     if n is not None and n.denominator == 1 and 0 < abs(n) <= 16:
         power = (base if n % 2 else abs(base)).map(lambda value: value ** abs(int(n)))
-        return (
-            power.outward(_SURE_DIGITS)
-            if n > 0
-            else (exactly(1) / power).outward(_SURE_DIGITS).with_null(base.holds(0))
-        )
+        if n < 0:
+            power = (exactly(1) / power).with_null(base.holds(0))
+        return power.outward(_SURE_DIGITS)
     if base.low < 0:
         return ANYTHING
     if n is not None and 0 < n <= 16:
-        return base.map(lambda value: Fraction(_PRECISE.power(_decimal(value), _decimal(n)))).outward(
-            _SURE_DIGITS
-        )
+        power = base.map(lambda value: Fraction(_PRECISE.power(_decimal(value), _decimal(n))))
+        return power.outward(_SURE_DIGITS)
     if base.low == 0:
         return _NOT_NEGATIVE.with_null()
     return _exp(_logarithm(base, _PRECISE.ln) * exponent)
