@@ -251,7 +251,7 @@ def cut(select: Select, node: exp.Expr, translator: Translator) -> Select:
     count = _row_count(limit and (limit.args.get("count") or limit.expression), translator)
     skipped = _row_count(offset and offset.expression, translator) or 0
     options = limit and limit.args.get("limit_options")
-    if count is not None and options and options.args["with_ties"]:
+    if count and options and options.args["with_ties"]:  # with no rows, there is none to tie with
         select, count = _up_to_rank(select, count + skipped), None
     if count is None and not skipped:
         return select

@@ -1,9 +1,12 @@
+from contextlib import closing
+
 import pytest
 
 from dp4sql_proxy.algebra.dialect import parse
 from dp4sql_proxy.algebra.row_counts import row_count
 from dp4sql_proxy.algebra.scalars import lower_scalar
 from dp4sql_proxy.errors import Unsupported
+from tests.support.domains import Shop
 
 
 def count(sql):
@@ -33,3 +36,10 @@ def test_a_limit_is_computed_as_postgres_would(sql, expected):
 def test_anything_else_is_refused(sql):
     with pytest.raises(Unsupported, match="LIMIT or OFFSET"):
         count(sql)
+
+
+def test_with_ties_gives_the_rows_that_postgres_does():
+    with closing(Shop()) as shop:
+        for rows in (0, 1):
+            sql = f"SELECT active FROM users ORDER BY 1 OFFSET 1 FETCH FIRST {rows} ROWS WITH TIES"
+            assert shop.rows(shop.sql(shop.select(sql))) == shop.rows(sql)
