@@ -13,6 +13,7 @@ from dp4sql_proxy.curation.constraints import conditions, promise
 from dp4sql_proxy.curation.links import KeyGuesser, guess_key, rival_keys, untangle
 from dp4sql_proxy.curation.survey import Survey
 from dp4sql_proxy.errors import SetupError
+from dp4sql_proxy.mirror.names import column_name_fault
 from dp4sql_proxy.policy.document import nearest
 from dp4sql_proxy.policy.load import parse_policy
 from dp4sql_proxy.policy.ownership import Ownership
@@ -138,8 +139,9 @@ class _Draft:
             withheld = {name for key in ignored for name in key if table.name not in self._owned}
             yield "    columns:"
             for column in table.columns.values():
-                if column.name in withheld:
-                    yield f"      # {_scalar(column.name)}: {{}}   # names private rows"
+                reason = "names private rows" if column.name in withheld else column_name_fault(column.name)
+                if reason:
+                    yield f"      # {_scalar(column.name)}: {{}}   # {reason}"
                 else:
                     yield from _column(column, held)
         if not table.keys and (key := guess_key(table)):

@@ -15,6 +15,7 @@ from dp4sql_proxy.algebra.query import Resolved
 from dp4sql_proxy.engines.base import Collation
 from dp4sql_proxy.errors import SetupError, Unavailable
 from dp4sql_proxy.mirror.instance import DATABASE, Instance
+from dp4sql_proxy.mirror.names import NAME_BYTES, require_usable_names
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import quote_name
@@ -25,7 +26,6 @@ BUDGET = TableName("dp4sql", "budget")
 
 _FAULTS = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 _VACUUM_EVERY = 1000  # statements resolved
-_LONGEST_NAME = 63
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +46,7 @@ class Mirror:
 
     @classmethod
     async def start(cls, policy: Policy, collation: Collation | None = None, connections: int = 500) -> Self:
+        require_usable_names(policy)
         setup = (policy, collation or Collation(), connections)
         try:
             return cls(*setup, await Instance.start(*setup))
@@ -130,7 +131,7 @@ class Mirror:
 def _role_of(analyst: str) -> str:
     """The analyst's own name, unless PostgreSQL or we have another use for it."""
     reserved = analyst in ("", "public", "none") or analyst.startswith(("pg_", "dp4sql"))
-    if reserved or len(analyst.encode()) > _LONGEST_NAME:
+    if reserved or len(analyst.encode()) > NAME_BYTES:
         return f"dp4sql_analyst_{hashlib.sha256(analyst.encode()).hexdigest()[:32]}"
     return analyst
 
