@@ -144,13 +144,8 @@ class _Draft:
                     yield f"      # {_scalar(column.name)}: {{}}   # {reason}"
                 else:
                     yield from _column(column, held)
-        if not table.keys and (key := guess_key(table)):
-            yield f"    # primary_key: [{_scalar(key)}]   # a guess from the name"
         if not table.keys:
-            yield "    # unique: []   # other columns that no two rows share"
-            yield "    # not_null: []   # columns that are never NULL"
-        if table.name == self._entity and not table.keys:
-            yield "    # With no key, each row is protected by itself. Make sure that nobody has two rows."
+            yield from _keys_to_fill_in(table, is_entity=table.name == self._entity)
         if guesses := list(self._guesser.guesses(self._stored[table.name])):
             links = ", ".join(f"{_scalar(column)}: {_name(parent)}" for column, parent in guesses)
             yield f"    # foreign_keys: {{{links}}}   # a guess from the names"
@@ -169,6 +164,17 @@ class _Draft:
             if not ignored:
                 rivals.sort(key=lambda columns: _distance(ownership, table, columns))
                 yield f"    # not_owned_through: {_keys(rivals[1:])}   # gives up protecting those owners"
+
+
+def _keys_to_fill_in(table: Table, is_entity: bool) -> Iterator[str]:
+    if is_entity:
+        yield "    # With no key, each row is protected by itself. Make sure that nobody has two rows."
+    if key := guess_key(table):
+        yield f"    # primary_key: [{_scalar(key)}]   # a guess from the name"
+    else:
+        yield "    # primary_key: []   # the columns that together identify a row"
+    yield '    # unique: []   # other keys, each a column or several in quotes: [a, "b, c"]'
+    yield "    # not_null: []   # columns that are never NULL"
 
 
 def _distance(ownership: Ownership, table: Table, columns: tuple[str, ...]) -> int:

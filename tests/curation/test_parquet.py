@@ -53,3 +53,13 @@ def test_the_draft_leaves_out_the_columns_that_the_mirror_cannot_hold(run):
 )
 def test_a_name_that_the_mirror_cannot_hold_is_a_fault(run, words, edits, what):
     assert f"{what} cannot be exposed" in run(edits, *words, status=1)
+
+
+def test_the_keys_that_the_draft_suggests_can_be_filled_in(run):
+    edits = {
+        "# primary_key": "primary_key",
+        "# unique: []": "unique: [email]",
+        "# not_null: []": "not_null: [email]",
+    }
+    assert "users has no key" in run({}, "check")
+    assert "is sound" in run(edits, "check", "--strict")
