@@ -27,6 +27,13 @@ def command(function: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, Non
             _fail(f"{error.message}: {error.__cause__}" if error.__cause__ else error.message, None)
         except Refusal as error:
             _fail(f"{error.message} (SQLSTATE {error.sqlstate})", error.hint)
+        except UnicodeEncodeError as error:
+            if error.encoding != "utf-8":
+                raise
+            # Python reads such bytes as lone surrogates, which no driver can send.
+            _fail(
+                "an argument holds bytes that are not UTF-8", "Check the encoding of the terminal or script."
+            )
         except BrokenPipeError:
             raise  # the reader, such as `head`, has had enough; Typer ends quietly
         except OSError as error:

@@ -65,6 +65,7 @@ def test_explain_gives_a_refusal_with_its_hint(university):
         ("budget --ledger postgresql://ann:[hunter2]@127.0.0.1:PORT/x", "percent-encoded"),
         ("check --policy absent.yaml", "absent.yaml"),
         ("evaluate absent.sql", "absent.sql: No such file"),
+        ("explain SELECT'caf\udce9'", "not UTF-8"),
         ("serve", "--state DIR"),
         ("serve --listen 6543", "HOST:PORT"),
         ("serve --tls-cert cert.pem", "go together"),
