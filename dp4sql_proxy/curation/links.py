@@ -49,7 +49,7 @@ def guess_key(table: Table) -> str | None:
     if table.keys:
         first = min(table.keys, key=lambda key: not key.primary)
         return first.columns[0] if len(first.columns) == 1 else None
-    likely = {"id", *(stem + end for stem in _stems(table.name.name) for end in ("id", "key"))}
+    likely = {"id", *_key_names(table.name)}
     return next((name for name in table.columns if _plain(name) in likely), None)
 
 
@@ -60,7 +60,7 @@ class KeyGuesser:
         self._targets: dict[str, list[tuple[Table, str]]] = {}
         for table in schema.values():
             if key := guess_key(table):
-                for name in {stem + end for stem in _stems(table.name.name) for end in ("id", "key")}:
+                for name in _key_names(table.name):
                     self._targets.setdefault(name, []).append((table, key))
 
     def guesses(self, table: Table) -> Iterator[tuple[str, TableName]]:
@@ -90,6 +90,8 @@ def _plain(name: str) -> str:
     return name.casefold().replace("_", "")
 
 
-def _stems(table_name: str) -> set[str]:
-    name = _plain(table_name)
-    return {name, name.removesuffix("s"), name.removesuffix("es"), name.removesuffix("ies") + "y"}
+def _key_names(table: TableName) -> set[str]:
+    """What a column that holds the table's key may be called, as `_plain` spells it."""
+    name = _plain(table.name)
+    stems = (name, name.removesuffix("s"), name.removesuffix("es"), name.removesuffix("ies") + "y")
+    return {stem + end for stem in stems for end in ("id", "key")}

@@ -54,10 +54,6 @@ class Mirror:
             raise SetupError(f"The exposed schema could not be copied into the mirror: {error}") from error
 
     @property
-    def server_version(self) -> str:
-        return str(self._instance.admin.get_settings().server_version)
-
-    @property
     def pid(self) -> int | None:
         return self._instance.cluster.pid
 

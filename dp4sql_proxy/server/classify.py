@@ -173,7 +173,7 @@ class _Outline:
         end = (self._outermost.get("as" if verb == "prepare" else "for") or len(self.tokens)) + 1
         body = self._inner(end)
         if not isinstance(body, Select):
-            return body if isinstance(body, Refused) else Plain()
+            return _refused_or_plain(body)
         if verb == "prepare":
             return Prepare(name, body)
         options = self.keys[2:end]
@@ -205,7 +205,7 @@ class _Outline:
         body = self._inner(at)
         body = body.body if isinstance(body, Declare) else body
         if not isinstance(body, Select | ExecutePrepared):
-            return body if isinstance(body, Refused) else Plain()
+            return _refused_or_plain(body)
         analyze = options.get("analyze", options.get("analyse", "off")) not in ("off", "false", "0")
         return Explain(body, analyze, options.get("format", "text"))
 
@@ -218,7 +218,7 @@ class _Outline:
         if self.keys[1] == "(":
             body = self._inner(2, to - 1)
             if not isinstance(body, Select):
-                return body if isinstance(body, Refused) else Plain()
+                return _refused_or_plain(body)
             return CopyOut(body, self._text(to), self._plain_format(to))
         if self.keys[1] == "binary":
             return Refused(
@@ -262,6 +262,11 @@ class _Outline:
     def _text(self, start: int = 0, end: int | None = None) -> str:
         tokens = self.tokens[start:end]
         return self.sql[tokens[0].start : tokens[-1].end] if tokens else ""
+
+
+def _refused_or_plain(body: Kind) -> Refused | Plain:
+    """For a wrapper that holds no query. Unless its body is refused, the mirror will say what is wrong."""
+    return body if isinstance(body, Refused) else Plain()
 
 
 def _write(command: str, harmless: bool = False) -> Refused:

@@ -11,6 +11,15 @@ class Fatal(Exception):
         self.sqlstate, self.message, self.hint = sqlstate, message, hint
 
 
+class PolicyChanged(Fatal):
+    """A reload has replaced the mirror that the connection was talking to."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "57P01", "terminating connection because the privacy policy changed", "Connect again."
+        )
+
+
 class Disconnected(Exception):
     """The peer has gone."""
 

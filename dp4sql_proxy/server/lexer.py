@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from dp4sql_proxy.engines.tokens import Kind, scan
 from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.mirror.names import NAME_BYTES
 from dp4sql_proxy.server import limits
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
-_NAME_BYTES = 63
 
 
 class Token(NamedTuple):
@@ -64,4 +64,4 @@ def split(sql: str, standard_strings: bool = True) -> Iterator[list[Token]]:
 
 def truncate(name: str) -> str:
     """As much of a name as PostgreSQL keeps."""
-    return name if len(name) <= _NAME_BYTES // 4 else name.encode()[:_NAME_BYTES].decode(errors="ignore")
+    return name if len(name) <= NAME_BYTES // 4 else name.encode()[:NAME_BYTES].decode(errors="ignore")

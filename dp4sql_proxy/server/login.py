@@ -5,6 +5,7 @@ import logging
 import time
 from dataclasses import dataclass
 
+from dp4sql_proxy.mirror.names import NAME_BYTES
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
 from dp4sql_proxy.server.faults import Fatal
@@ -17,7 +18,6 @@ from dp4sql_proxy.wire.tls import Tls
 log = logging.getLogger(__name__)
 
 _REMEMBERED_SOURCES = 10_000
-_NAME_BYTES = 63
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ class Gate:
         extensions = [name for name in settings if name.startswith(b"_pq_.")]
         if extensions or opening.version != (3, 0):
             client.send(backend.negotiate_version(extensions))
-        user = settings.get(b"user", b"")[:_NAME_BYTES]
+        user = settings.get(b"user", b"")[:NAME_BYTES]
         if not user:
             raise Fatal("28000", "no PostgreSQL user name specified in startup packet")
         if settings.get(b"replication", b"off").lower() not in (b"off", b"false", b"no", b"0"):

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from dp4sql_proxy.errors import LimitExceeded
+from dp4sql_proxy.mirror.names import NAME_BYTES
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.link import Link
@@ -19,8 +20,6 @@ from dp4sql_proxy.wire.backend import Column
 T = TypeVar("T")
 # A change is recorded when its message is queued, so that the rest of a pipeline sees it. This takes it back.
 Undo = Callable[[], None]
-
-_NAME_BYTES = 63  # PostgreSQL ignores the rest
 
 
 @dataclass
@@ -100,7 +99,7 @@ class Registry:
         return lambda: entries.update(dropped)
 
     def _key(self, name: bytes | str) -> bytes:
-        return (name if isinstance(name, bytes) else name.encode(self._link.codec))[:_NAME_BYTES]
+        return (name if isinstance(name, bytes) else name.encode(self._link.codec))[:NAME_BYTES]
 
 
 def _put(entries: dict[bytes, T], key: bytes, entry: T) -> Undo:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.mirror.resolver import PARSE_SETTINGS
 from dp4sql_proxy.policy.types import array_literal
-from dp4sql_proxy.server.link import EVERYTHING, OWN, Link, Reply
+from dp4sql_proxy.server.link import EVERYTHING, OWN, Link
 from dp4sql_proxy.server.settings import OWN_SETTINGS, STANDARD_OUTPUT, Values, has_standard_output
 from dp4sql_proxy.server.statements import ExecutePrepared
 from dp4sql_proxy.wire.backend import Column, decode_data_row
@@ -24,6 +24,7 @@ _SET_OUTPUT = (
 _NAME_TYPES = b"""SELECT pg_catalog.format_type(type, modifier)
     FROM ROWS FROM (pg_catalog.unnest($1::pg_catalog.oid[]), pg_catalog.unnest($2::int[]))
     AS t(type, modifier)"""
+_ECHO = OWN + b"$echo"  # a second name, for a statement or portal that must last while OWN is in use
 _ECHOED_AT_ONCE = 1600  # a SELECT has at most 1664 columns
 _REMEMBERED_TYPES = 4096
 
@@ -85,13 +86,13 @@ class Probe:
 
     async def evaluate(self, execute: ExecutePrepared, types: tuple[int, ...]) -> Arguments:
         """The arguments of EXECUTE, by PostgreSQL's own rules. Binary values depend on no setting."""
-        link, echo = self._link, OWN + b"$echo"
+        link = self._link
         self.touch()
-        link.prepare(_echo(len(types)), types, name=echo)
+        link.prepare(_echo(len(types)), types, name=_ECHO)
         reply = link.run(
-            b'EXECUTE "%b" %b' % (echo, execute.arguments.encode(link.codec)), result_formats=(BINARY,)
+            b'EXECUTE "%b" %b' % (_ECHO, execute.arguments.encode(link.codec)), result_formats=(BINARY,)
         )
-        link.release(echo)
+        link.release(_ECHO)
         await link.check()
         return Arguments(types, reply.row, (BINARY,) * len(types))
 
@@ -112,17 +113,15 @@ class Probe:
     ) -> list[str | None]:
         """Runs our statement. Bind reads under the client's settings, and Execute prints under ours."""
         link = self._link
-        reply: Reply
         if has_standard_output(settings):
             link.bind(values, formats)
             link.release()
             reply = link.execute()
         else:
-            portal = OWN + b"$echo"
-            link.bind(values, formats, portal=portal)
+            link.bind(values, formats, portal=_ECHO)
             link.run(_SET_OUTPUT, [value.encode() for value in STANDARD_OUTPUT.values()])
-            reply = link.send(Execute(portal).encode(), EVERYTHING, shift=None)
-            link.send(Close(PORTAL, portal).encode(), EVERYTHING)
+            reply = link.send(Execute(_ECHO).encode(), EVERYTHING, shift=None)
+            link.send(Close(PORTAL, _ECHO).encode(), EVERYTHING)
             link.run(_SET_OUTPUT, [settings[name].encode() for name in STANDARD_OUTPUT])
         await link.check()
         return [None if value is None else value.decode(link.codec) for value in reply.row]

@@ -20,10 +20,10 @@ from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.release.releaser import Releaser
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
-from dp4sql_proxy.server.faults import Fatal
+from dp4sql_proxy.server.faults import Fatal, PolicyChanged
 from dp4sql_proxy.server.login import Gate
 from dp4sql_proxy.server.monitor import Monitor
-from dp4sql_proxy.server.service import POLICY_CHANGED, Edition, Service
+from dp4sql_proxy.server.service import Edition, Service
 from dp4sql_proxy.server.session import Session, Sessions
 from dp4sql_proxy.server.shares import SharedEngine
 from dp4sql_proxy.wire.tls import Tls, load_tls
@@ -31,7 +31,6 @@ from dp4sql_proxy.wire.tls import Tls, load_tls
 log = logging.getLogger(__name__)
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, a large tally is scanned over and over
-_SHUTTING_DOWN = ("57P01", "terminating connection because the server is shutting down")
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,22 +114,23 @@ class Server:
         releaser = Releaser(policy, self._shared, service.ledger)
         unchanged = _as_mirrored(policy) == _as_mirrored(old.policy)
         mirror = old.mirror if unchanged else await _start_mirror(policy, self._engine)
-        spare = mirror
+        to_close = mirror  # the new one, until it has taken the place of the old
         try:
             await service.ledger.adopt(policy)
-            service.edition, spare = Edition(policy, mirror, releaser), old.mirror
+            service.edition, to_close = Edition(policy, mirror, releaser), old.mirror
             log.info("policy reloaded", extra={"connections_kept": unchanged})
             if not unchanged:
                 stale = [s for s in self._sessions.all if s.analyst and s.analyst.mirror is old.mirror]
-                await _retire(stale, Fatal(*POLICY_CHANGED))
+                await _retire(stale, PolicyChanged())
         finally:
             if not unchanged:
-                await spare.close()
+                await to_close.close()
 
     async def drain(self) -> None:
         log.info("shutting down", extra={"connections": len(self._sessions.by_key)})
+        cause = Fatal("57P01", "terminating connection because the server is shutting down")
         try:
-            await _retire(list(self._sessions.all), Fatal(*_SHUTTING_DOWN))
+            await _retire(list(self._sessions.all), cause)
         finally:
             for watcher in self._watchers:
                 watcher.cancel()

@@ -15,8 +15,6 @@ from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.metrics import Metrics
 from dp4sql_proxy.server.shares import Quota
 
-POLICY_CHANGED = ("57P01", "terminating connection because the privacy policy changed", "Connect again.")
-
 
 @dataclass(frozen=True)
 class Edition:

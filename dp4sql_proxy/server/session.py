@@ -12,10 +12,10 @@ from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
 from dp4sql_proxy.server.dispatch import dispatch, reject
 from dp4sql_proxy.server.extended import Conversation
-from dp4sql_proxy.server.faults import Disconnected, Fatal, InternalError
+from dp4sql_proxy.server.faults import Disconnected, Fatal, InternalError, PolicyChanged
 from dp4sql_proxy.server.link import Link
 from dp4sql_proxy.server.login import Gate, Visitor
-from dp4sql_proxy.server.service import POLICY_CHANGED, Service
+from dp4sql_proxy.server.service import Service
 from dp4sql_proxy.server.shares import ANALYST
 from dp4sql_proxy.server.takeover import Analyst
 from dp4sql_proxy.wire import backend
@@ -155,7 +155,7 @@ class Session:
             {b"user": login.user.encode(), b"database": login.database.encode(), **visitor.settings}
         )
         if mirror is not service.edition.mirror:
-            raise Fatal(*POLICY_CHANGED)
+            raise PolicyChanged
         link.mirror.on_lost = lambda: self.end(link.last_words())
         # The mirror's process number, so that it matches pg_backend_pid(), with a secret of our own.
         self._key = link.key[:4] + secrets.token_bytes(4)

@@ -16,13 +16,13 @@ from dp4sql_proxy.release.answer import PostProcessing
 from dp4sql_proxy.release.ports import Balance
 from dp4sql_proxy.release.releaser import Releaser
 from dp4sql_proxy.server.delivery import copy_statement, prepare_substitute
-from dp4sql_proxy.server.faults import BadBind, Fatal
+from dp4sql_proxy.server.faults import BadBind, PolicyChanged
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.interrupt import Interrupt
 from dp4sql_proxy.server.link import OWN, Link
 from dp4sql_proxy.server.portals import Portal, Registry
 from dp4sql_proxy.server.probe import Arguments, Probe
-from dp4sql_proxy.server.service import POLICY_CHANGED, Service
+from dp4sql_proxy.server.service import Service
 from dp4sql_proxy.server.settings import Values, as_decimal, statement_timeout, validate
 from dp4sql_proxy.server.statements import CopyOut, Declare, ExecutePrepared, Explain, Kind, Select, Statement
 from dp4sql_proxy.server.substitute import Shape, Substitute
@@ -177,7 +177,7 @@ class TakeOver:
         service, name = self._service, self._analyst.name
         edition = service.edition
         if edition.mirror is not self._analyst.mirror:
-            raise Fatal(*POLICY_CHANGED)
+            raise PolicyChanged
         settings = validate(values, edition.policy.queries)
         if isinstance(statement.kind, Explain):
             lines = await self._interrupt.run(
