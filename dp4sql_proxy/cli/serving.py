@@ -87,7 +87,7 @@ async def serve(
     from dp4sql_proxy.server.logs import configure_logs
 
     where = _listen(listen, tls_cert, tls_key, tls_terminated_elsewhere, monitor)
-    configure_logs(json=log_json)
+    configure_logs(as_json=log_json)
 
     def ready(address: str) -> None:
         say(f"Listening on {address}. Connect with: psql postgresql://ANALYST@{address}/dp4sql")
@@ -98,7 +98,6 @@ async def serve(
 async def _serve(
     url: str, policy: Path, location: Path | str, where: "Listen", on_ready: Callable[[str], None]
 ) -> None:
-
     from dp4sql_proxy.ledger.ledger import Ledger
     from dp4sql_proxy.policy.load import load_policy
     from dp4sql_proxy.policy.model import Policy

@@ -32,7 +32,7 @@ class Promise:
 
 
 def conditions(checks: Iterable[Check]) -> list[exp.Expr]:
-    """The parts of a table's constraints that each hold for every row."""
+    """A table's constraints, parsed, with the column's name in place of a domain's VALUE."""
     found = []
     for column, text in checks:
         with suppress(sqlglot.errors.SqlglotError, RecursionError):

@@ -140,7 +140,7 @@ def _reasons_not_to_cap(
 ) -> Iterator[str]:
     for name in path:
         if len(owners := ownership.owners(name)) > 1:
-            keys = ", ".join(spell(keys[0].columns) for keys in owners)
+            keys = ", ".join(spell(owner[0].columns) for owner in owners)
             yield f"a row of {name} can have several owners (if they agree, add `same_owner: [{keys}]`)"
         for key in ownership.keys(name):
             # Rows that vanish do not move, whatever becomes of their parents.

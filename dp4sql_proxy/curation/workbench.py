@@ -94,16 +94,16 @@ class Workbench:
 
     async def _answer(self, releaser: Releaser, statement: Statement, settings: Settings) -> Result:
         answer = await releaser.answer(statement.query, settings, _CURATOR, statement.sql)
-        width = range(len(statement.types))
+        positions = range(len(statement.types))
         if isinstance(answer, PostProcessing):
             source, arrays = f"({answer.sql})", answer.parameters
         else:
             rows = await _collect(answer.chunks)
-            source = f"unnest({', '.join(f'${i + 1}::text[]' for i in width)})"
-            arrays = [[row[i] for row in rows] for i in width]
+            source = f"unnest({', '.join(f'${i + 1}::text[]' for i in positions)})"
+            arrays = [[row[i] for row in rows] for i in positions]
         casts = ", ".join(f"CAST(c{i} AS {type})" for i, type in enumerate(statement.types))
         with _as_refusal():
-            sql = f"SELECT {casts} FROM {source} answer ({', '.join(f'c{i}' for i in width)})"
+            sql = f"SELECT {casts} FROM {source} answer ({', '.join(f'c{i}' for i in positions)})"
             return Result(list(map(tuple, await self._session.fetch(sql, *arrays))), answer.notice)
 
 

@@ -72,15 +72,15 @@ class Conversation:
         self.link = link
         self.probe = Probe(link)
         self.quota = service.quotas[analyst.name]
-        self.named = Registry(link, self.quota)
+        self.registry = Registry(link, self.quota)
         self.interrupt = Interrupt()
-        self.take_over = TakeOver(service, analyst, link, self.probe, self.interrupt, self.named)
+        self.take_over = TakeOver(service, analyst, link, self.probe, self.interrupt, self.registry)
         self._delivery = Delivery(link, self.probe, self.interrupt)
         self._service, self._analyst = service, analyst
 
     def held(self) -> int:
         """About how many bytes this connection keeps in the proxy."""
-        return self.named.size + self.link.client.buffered + self.link.mirror.buffered
+        return self.registry.size + self.link.client.buffered + self.link.mirror.buffered
 
     async def read(self, sql: bytes) -> tuple[Statement, ...]:
         if len(sql) > limits.QUERY_BYTES:
@@ -104,14 +104,14 @@ class Conversation:
             self.link.prepare(parse.sql, parse.types, shift)
             self.link.release()
             parse = replace(parse, sql=b"")
-        undo = self.named.add_statement(parse.name, statement)
+        undo = self.registry.add_statement(parse.name, statement)
         self.link.send(parse.encode(), hide, shift=shift, undo=undo)
 
     async def bind(self, bind: Bind, hide: bytes = b"", shift: int = 0) -> None:
-        link, named = self.link, self.named
-        statement = named.statement(bind.statement)
+        link, registry = self.link, self.registry
+        statement = registry.statement(bind.statement)
         kind = self._effective(statement.kind) if statement else Plain()
-        named.check_room_for_portal(kind.name if isinstance(kind, Declare) else bind.portal)
+        registry.check_room_for_portal(kind.name if isinstance(kind, Declare) else bind.portal)
         portal = None
         if isinstance(kind, Refused):
             # Planning it might fail in some other way, so the portal is empty, and Execute gives the refusal.
@@ -120,29 +120,29 @@ class Conversation:
             bind = Bind(bind.portal, OWN)
         elif statement and (select := self.take_over.watched(kind)):
             portal, bind = await self.take_over.bind(statement, select, bind, shift) or (None, bind)
-        elif isinstance(kind, Fetch) and (cursor := named.portal(kind.name)):
+        elif isinstance(kind, Fetch) and (cursor := registry.portal(kind.name)):
             portal = Portal(kind, bind.result_formats, cursor.columns)
-        undo = named.add_portal(bind.portal, portal or Portal(kind, bind.result_formats))
+        undo = registry.add_portal(bind.portal, portal or Portal(kind, bind.result_formats))
         link.send(bind.encode(), hide, shift=None if portal else shift, undo=undo)
         if bind.statement == OWN:
             link.release()
 
     def describe(self, describe: Describe, hide: bytes = b"") -> None:
-        portal = self.named.portal(describe.name) if describe.what == PORTAL else None
+        portal = self.registry.portal(describe.name) if describe.what == PORTAL else None
         original = None
         if portal and portal.columns and (formats := each_format(portal.formats, len(portal.columns))):
             original = backend.row_description(portal.columns, formats)
         self.link.send(describe.encode(), hide, swap=original)
 
     def close(self, close: Close, hide: bytes = b"") -> None:
-        drop = self.named.drop_portals if close.what == PORTAL else self.named.drop_statements
+        drop = self.registry.drop_portals if close.what == PORTAL else self.registry.drop_statements
         self.link.send(close.encode(), hide, undo=drop(close.name))
 
     async def execute(self, execute: Execute, shift: int = 0) -> None:
         link = self.link
-        portal = self.named.portal(execute.portal) or Portal(Plain())
+        portal = self.registry.portal(execute.portal) or Portal(Plain())
         kind = portal.kind
-        source = self.named.portal(kind.name) if isinstance(kind, Fetch) else portal
+        source = self.registry.portal(kind.name) if isinstance(kind, Fetch) else portal
         feed = source.feed if source else None
         if isinstance(kind, Refused):
             link.send(execute.encode(), EVERYTHING)
@@ -165,7 +165,7 @@ class Conversation:
         await self.link.settle()
         self.probe.ready()
         if self.link.status == b"I":
-            self.named.end_transaction()
+            self.registry.end_transaction()
 
     async def ready(self) -> None:
         self.interrupt.clear()
@@ -200,7 +200,7 @@ class Conversation:
 
     def _effective(self, kind: Kind) -> Kind:
         """EXECUTE can also name what Parse prepared, and that may be any kind of statement."""
-        target = self.named.statement(kind.name) if isinstance(kind, ExecutePrepared) else None
+        target = self.registry.statement(kind.name) if isinstance(kind, ExecutePrepared) else None
         if target is None or isinstance(target.kind, Select | Plain | Transaction):
             return kind
         if isinstance(target.kind, Refused):
@@ -211,19 +211,22 @@ class Conversation:
 
     def _record(self, portal: Portal) -> Undo | None:
         """Notes what running the statement does to the connection's statements and cursors."""
-        named = self.named
+        registry = self.registry
         match portal.kind:
             case Prepare(name, body):
-                return named.add_statement(name, Statement(body.sql, 0, body))
+                return registry.add_statement(name, Statement(body.sql, 0, body))
             case Deallocate(name):
-                return named.drop_statements(name)
+                return registry.drop_statements(name)
             case Declare(name=name, hold=hold, binary=binary):
                 cursor = replace(portal, kind=Plain(), formats=(BINARY if binary else TEXT,), hold=hold)
-                return named.add_portal(name, cursor)
+                return registry.add_portal(name, cursor)
             case CloseCursor(name):
-                return named.drop_portals(name)
+                return registry.drop_portals(name)
             case DiscardAll():
-                restore_statements, restore_portals = named.drop_statements(None), named.drop_portals(None)
+                restore_statements, restore_portals = (
+                    registry.drop_statements(None),
+                    registry.drop_portals(None),
+                )
 
                 def undo() -> None:
                     restore_statements()

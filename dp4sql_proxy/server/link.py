@@ -82,7 +82,7 @@ class Link:
 
     async def start(self, parameters: Mapping[bytes, bytes]) -> None:
         self.mirror.send(frontend.Startup(parameters).encode())
-        reply = Reply(b"Q", b"RKZ", None, None, None)
+        reply = Reply(b"Q", b"RKZ", shift=None, swap=None, undo=None)  # it ends as a query does
         self._replies.append(reply)
         await self.settle()
         self.key = (reply.find(b"K") or b"")[5:]

@@ -11,9 +11,9 @@ _PASSWORD = re.compile(r"(?<=://)([^\s:/@]*:)[^\s/]*(?=@)|(\bpassword=)[^\s&]+",
 _BARE = re.compile(r"[\w.:/+-]+", re.ASCII)
 
 
-def configure_logs(json: bool = False) -> None:
+def configure_logs(as_json: bool = False) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Formatter(as_json=json))
+    handler.setFormatter(Formatter(as_json))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("dp4sql_proxy").setLevel(logging.INFO)
 

@@ -110,7 +110,7 @@ class Session:
 
     @property
     def _holds_results(self) -> bool:
-        portals = self._conversation.named.portals.values() if self._conversation else ()
+        portals = self._conversation.registry.portals.values() if self._conversation else ()
         return any(portal.feed and portal.feed.open for portal in portals)
 
     async def _run(self) -> None:
@@ -229,7 +229,7 @@ class Session:
                     with suppress(Refusal):
                         await self.analyst.mirror.terminate(link.pid)
                 link.close()
-                self._conversation.named.portals.clear()
+                self._conversation.registry.portals.clear()
                 await self._conversation.take_over.sweep()
         except Exception:
             log.exception("internal error while closing a connection")

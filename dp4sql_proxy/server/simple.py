@@ -89,7 +89,7 @@ async def _run(conversation: Conversation, statement: Statement, hide: bytes = b
         if _is_for_the_mirror(conversation, kind):
             await _relay(conversation, sql, hide, statement.start)
             return
-        cursor = conversation.named.portal(kind.name) if isinstance(kind, Fetch) else None
+        cursor = conversation.registry.portal(kind.name) if isinstance(kind, Fetch) else None
         conversation.parse(Parse(b"", sql), statement, b"1", statement.start)
         await conversation.bind(
             Bind(b"", b"", result_formats=cursor.formats if cursor else ()), b"2", statement.start
@@ -105,8 +105,8 @@ async def _run(conversation: Conversation, statement: Statement, hide: bytes = b
 
 async def _relay(conversation: Conversation, sql: bytes, hide: bytes = b"", shift: int = 0) -> None:
     conversation.probe.touch()
-    conversation.named.drop_statements(b"")
-    conversation.named.drop_portals(b"")
+    conversation.registry.drop_statements(b"")
+    conversation.registry.drop_portals(b"")
     conversation.link.send(SimpleQuery(sql).encode(), hide + b"Z", shift=shift)
     await conversation.settle()
 
@@ -118,7 +118,7 @@ def _is_for_the_mirror(conversation: Conversation, kind: Kind) -> bool:
         case Select() | CopyOut() | Explain(body=Select()):
             return conversation.take_over.watched(kind) is None
         case Fetch(name):
-            cursor = conversation.named.portal(name)
+            cursor = conversation.registry.portal(name)
             return cursor is None or cursor.columns is None
     return False
 
@@ -130,7 +130,7 @@ def _needs_a_transaction(kind: Kind) -> bool:
 async def _is_well_formed(link: Link, batch: bytes) -> bool:
     """PostgreSQL checks all of a batch's syntax before it runs any of it, and so nothing must be charged.
 
-    Parse rejects every batch, but for being a batch only once the grammar has accepted it.
+    Parse rejects every batch, but checks the grammar first. The routine that raised tells the two apart.
     """
     protect = link.status == b"T"
     errors = link.errors

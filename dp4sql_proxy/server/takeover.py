@@ -47,10 +47,10 @@ class TakeOver:
         link: Link,
         probe: Probe,
         interrupt: Interrupt,
-        named: Registry,
+        registry: Registry,
     ) -> None:
         self._service, self._analyst = service, analyst
-        self._link, self._probe, self._interrupt, self._named = link, probe, interrupt, named
+        self._link, self._probe, self._interrupt, self._registry = link, probe, interrupt, registry
         self._feeds: set[Feed] = set()
 
     def watched(self, kind: Kind) -> Select | None:
@@ -61,7 +61,7 @@ class TakeOver:
             case Explain(body=body) | CopyOut(body=body) | Declare(body=body):
                 return self.watched(body)
             case ExecutePrepared(name):
-                target = self._named.statement(name)
+                target = self._registry.statement(name)
                 return self.watched(target.kind) if target and isinstance(target.kind, Select) else None
         return None
 
@@ -116,7 +116,7 @@ class TakeOver:
         """Frees the backing connections of results that no portal leads to any more."""
         if not self._feeds:
             return
-        live = {portal.feed for portal in self._named.portals.values()}
+        live = {portal.feed for portal in self._registry.portals.values()}
         for feed in list(self._feeds):
             if feed.open and feed in live:
                 feed.parked |= parking
@@ -167,7 +167,7 @@ class TakeOver:
             link.execute()
             if isinstance(kind, Declare):
                 link.run(f"CLOSE {quote_name(kind.name)}".encode(link.codec))
-        if bind.portal and self._named.portal(bind.portal):
+        if bind.portal and self._registry.portal(bind.portal):
             link.try_portal_name(bind.portal)
         await link.check()
 

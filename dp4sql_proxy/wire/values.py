@@ -1,4 +1,4 @@
-"""Text on the wire: client encodings, rows and arrays."""
+"""Text on the wire: client encodings, and rows."""
 
 from collections.abc import Sequence
 from itertools import chain
