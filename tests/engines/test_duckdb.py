@@ -86,6 +86,23 @@ def test_a_files_types_keys_and_views_are_described_in_postgresqls_terms(tmp_pat
     assert (schema["b"].comment, schema["other.v"].columns["x"].type) == ("Bees", SqlType("numeric", (2, 1)))
 
 
+def test_a_primary_key_stays_primary_beside_a_unique_constraint_on_its_columns(tmp_path):
+    script = """CREATE TABLE a (id INT PRIMARY KEY, UNIQUE (id));
+                CREATE TABLE b (id INT UNIQUE, PRIMARY KEY (id))"""
+    schema = introspect(write_database(tmp_path / "d", script))
+    assert [table.keys for table in schema.values()] == [(Key(("id",), True, True),)] * 2
+
+
+def test_a_parquet_files_schema_does_not_show_whether_anyone_has_a_null(tmp_path):
+    def schema(city):
+        with duckdb.connect() as writer:  # of a table, it knows which columns hold NULL
+            writer.execute(f"CREATE TABLE users AS FROM (VALUES (1, 'a'), (7, {city})) t (id, city)")
+            writer.execute(f"COPY users TO '{tmp_path / 'users.parquet'}'")
+        return introspect(f"duckdb:{tmp_path}")
+
+    assert schema("'b'") == schema("NULL")
+
+
 def test_a_collation_does_not_merge_spellings(tmp_path):
     script = """CREATE TABLE users (id INT, city TEXT COLLATE NOCASE, worth INT);
                 INSERT INTO users VALUES (1, 'a', 0), (2, 'A', 0)"""
@@ -264,7 +281,7 @@ queries: {max_epsilon: 1.0e+12}
 @pytest.fixture
 def declared(tmp_path):
     write_parquet(tmp_path / "users.parquet", f"SELECT *, 'm' || id AS mail FROM ({USERS.format(10)})")
-    write_parquet(tmp_path / "towns.parquet", "SELECT name FROM unnest(['a', NULL]) t (name) LIMIT 1")
+    write_parquet(tmp_path / "towns.parquet", "SELECT 'a' AS name")
     with Harness(f"duckdb:{tmp_path}", DECLARED) as harness:
         yield harness
 

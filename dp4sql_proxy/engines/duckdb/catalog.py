@@ -81,12 +81,9 @@ def read_folder(connection: DuckDBPyConnection, files: Files) -> Catalog:
     for name, paths in files.items():
         listed = f"[{', '.join(literal(glob.escape(str(path))) for path in paths)}]"
         source = f"read_parquet({listed}, union_by_name = true)"
-        required = connection.execute(
-            f"SELECT name FROM parquet_schema({listed}) GROUP BY name"
-            f" HAVING bool_and(repetition_type = 'REQUIRED') AND count(DISTINCT file_name) = {len(paths)}"
-        ).fetchall()
         described = connection.execute(f"DESCRIBE FROM {source}").fetchall()
-        columns = [_Stored(column, type, (column,) not in required) for column, type, *_ in described]
+        # A writer may mark a column as required just because no row holds NULL, which is a private fact.
+        columns = [_Stored(column, type, nullable=True) for column, type, *_ in described]
         catalog.schema[name], catalog.sources[name] = _table(name, source, columns, {}, collated=False)
     return catalog
 
@@ -141,7 +138,11 @@ def _constrained(
     # Values that we convert, such as nanoseconds, can become equal.
     enforced = not collated and catalog.sources[name].conversions.keys().isdisjoint(columns)
     if kind in ("PRIMARY KEY", "UNIQUE"):
-        return replace(table, keys=(*table.keys, Key(tuple(columns), kind == "PRIMARY KEY", enforced)))
+        # DuckDB keeps both a primary key and a unique constraint on the same columns.
+        others = [key for key in table.keys if set(key.columns) != set(columns)]
+        if any(key.primary for key in table.keys if key not in others):
+            return table
+        return replace(table, keys=(*others, Key(tuple(columns), kind == "PRIMARY KEY", enforced)))
     target = catalog.schema.get(TableName(name.schema, parent))
     if kind == "FOREIGN KEY" and target and target.columns.keys() >= set(parent_columns):
         key = ForeignKey(tuple(columns), target.name, tuple(parent_columns), enforced)
