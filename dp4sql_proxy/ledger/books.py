@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from dp4sql_proxy.errors import BudgetSpent, Refusal
-from dp4sql_proxy.ledger.store import Row, Store, Transaction
+from dp4sql_proxy.ledger.store import Row, Store, Transaction, placeholders
 from dp4sql_proxy.policy.model import Cost
 from dp4sql_proxy.release.ports import Balance
 
@@ -80,6 +80,10 @@ async def load_books(source: Store | Transaction, analysts: Collection[str] | No
     return _read_books(await source.fetch(_books_query(analysts), *(analysts or ())))
 
 
+async def load_accounts(source: Store | Transaction) -> Mapping[str, Account]:
+    return (await load_books(source, ())).accounts
+
+
 async def load_balances(store: Store, analyst: str) -> Sequence[Balance]:
     rows = await store.glance(_books_query([analyst]), analyst)
     return _read_balances(tuple(map(tuple, rows)), analyst)
@@ -100,10 +104,6 @@ def round_up(cost: Cost) -> Cost:
     if cost.epsilon < 0 or cost.delta < 0:
         raise ValueError("a charge cannot be negative")
     return Cost(math.ceil(cost.epsilon / GRID) * GRID, math.ceil(cost.delta / GRID) * GRID)
-
-
-def placeholders(count: int) -> str:
-    return ", ".join(f"${number + 1}" for number in range(count))
 
 
 def _balance(account: Account, analyst: Analyst) -> Balance:

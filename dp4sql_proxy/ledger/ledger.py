@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from dp4sql_proxy.errors import SetupError
 from dp4sql_proxy.ledger import audit, protections
-from dp4sql_proxy.ledger.books import Account, Books, load_balances, load_books, round_up
+from dp4sql_proxy.ledger.books import Account, Books, load_accounts, load_balances, load_books, round_up
 from dp4sql_proxy.ledger.journal import Journal
 from dp4sql_proxy.ledger.replays import Replays
 from dp4sql_proxy.ledger.store import Store
@@ -120,7 +120,7 @@ class Ledger:
         return await load_books(self._store, None)
 
     async def accounts(self) -> Sequence[Account]:
-        return list((await load_books(self._store, ())).accounts.values())
+        return list((await load_accounts(self._store)).values())
 
     async def audit(
         self, *, after: int = 0, analyst: str | None = None, last: int | None = None

@@ -5,8 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from dp4sql_proxy.errors import SetupError
-from dp4sql_proxy.ledger.books import placeholders
-from dp4sql_proxy.ledger.store import Store, Transaction
+from dp4sql_proxy.ledger.store import Store, Transaction, placeholders
 from dp4sql_proxy.ledger.tables import TABLES, open_store
 
 _PAGE_ROWS = 200

@@ -3,7 +3,7 @@
 import shlex
 
 from dp4sql_proxy.errors import SetupError
-from dp4sql_proxy.ledger.books import Account, load_books
+from dp4sql_proxy.ledger.books import Account, load_accounts
 from dp4sql_proxy.ledger.store import Transaction
 from dp4sql_proxy.policy.model import Policy
 
@@ -11,7 +11,7 @@ from dp4sql_proxy.policy.model import Policy
 async def adopt(transaction: Transaction, policy: Policy) -> None:
     """Opens an account for each new protection, sets the budgets, and clears another policy's replays."""
     entities = entities_of(policy)
-    for account in (await load_books(transaction, ())).accounts.values():
+    for account in (await load_accounts(transaction)).values():
         if entities.get(account.name) != account.entity:
             raise _mismatch(account, entities.get(account.name))
     await transaction.executemany(
@@ -54,7 +54,7 @@ def entities_of(policy: Policy) -> dict[str, str]:
 
 
 async def _find(transaction: Transaction, name: str) -> Account:
-    accounts = (await load_books(transaction, ())).accounts
+    accounts = await load_accounts(transaction)
     if name not in accounts:
         raise SetupError(
             f'the ledger has no protection "{name}"', f"It has: {', '.join(accounts) or 'none'}."

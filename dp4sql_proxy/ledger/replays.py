@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 from contextlib import suppress
 from hashlib import sha256
+from typing import NamedTuple
 
 from dp4sql_proxy.errors import Unavailable
 from dp4sql_proxy.ledger.store import Store, Transaction
@@ -19,28 +20,33 @@ _PRUNE_SECONDS = 60
 _TRUST_SECONDS = 1
 
 
+class _Held(NamedTuple):
+    payload: str
+    released_at: float
+    seen_at: float  # when this process last wrote or read it in the store
+
+
 class Replays:
     """The replays of one policy: in the store, and the latest of them in memory as well."""
 
     def __init__(self, store: Store, policy: Policy) -> None:
         self._store = store
         self._policy = policy
-        self._memory: OrderedDict[str, tuple[str, float, float]] = OrderedDict()  # payload, released, seen
+        self._memory: OrderedDict[str, _Held] = OrderedDict()
         self._memory_bytes = 0
         self._pruned_at = 0.0
         self._unpruned_bytes = 0
 
     async def recall(self, key: str, max_age_seconds: int) -> Replay | None:
         now = time.time()
-        payload, released, seen = self._memory.get(key, ("", 0.0, 0.0))
-        if not 0 <= now - seen < _TRUST_SECONDS:
+        held = self._memory.get(key)
+        if held is None or not 0 <= now - held.seen_at < _TRUST_SECONDS:
             rows = await self._store.fetch("SELECT payload, at FROM replay WHERE key = $1", self._digest(key))
             if not rows:
                 return None
-            payload, released = rows[0]
-            self._hold(key, payload, released)
-        age = max(now - released, 0.0)
-        return Replay(payload, age) if age < max_age_seconds else None
+            held = self._hold(key, *rows[0])
+        age = max(now - held.released_at, 0.0)
+        return Replay(held.payload, age) if age < max_age_seconds else None
 
     async def remember(self, key: str, payload: str) -> None:
         now, size = time.time(), len(payload) + _ROW_BYTES
@@ -69,16 +75,17 @@ class Replays:
         """With the policy in it, since a replica that has yet to reload may still be storing answers."""
         return sha256(f"{self._policy.fingerprint}\0{key}".encode()).hexdigest()
 
-    def _hold(self, key: str, payload: str, released: float) -> None:
+    def _hold(self, key: str, payload: str, released_at: float) -> _Held:
         if key in self._memory:
             self._drop(key)
-        self._memory[key] = payload, released, time.time()
+        held = self._memory[key] = _Held(payload, released_at, time.time())
         self._memory_bytes += len(key) + len(payload) + _ROW_BYTES
         while self._memory_bytes > MAX_MEMORY_BYTES:
             self._drop(next(iter(self._memory)))
+        return held
 
     def _drop(self, key: str) -> None:
-        self._memory_bytes -= len(key) + len(self._memory.pop(key)[0]) + _ROW_BYTES
+        self._memory_bytes -= len(key) + len(self._memory.pop(key).payload) + _ROW_BYTES
 
 
 async def _prune(transaction: Transaction, expired_before: float) -> None:

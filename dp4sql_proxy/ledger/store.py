@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar
 
 from dp4sql_proxy.errors import Unavailable
 
-log = logging.getLogger("dp4sql.ledger")
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Row = Sequence[Any]
@@ -42,6 +42,10 @@ class Store(Protocol):
         """Runs `work` as a whole or not at all, while no other process writes."""
 
     async def close(self) -> None: ...
+
+
+def placeholders(count: int) -> str:
+    return ", ".join(f"${number + 1}" for number in range(count))
 
 
 def unavailable(cause: Exception) -> Unavailable:
