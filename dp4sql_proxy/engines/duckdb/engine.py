@@ -144,14 +144,16 @@ class DuckDBSnapshot:
 
     async def fetch(self, select: Select, given: GivenRows) -> Sequence[Sequence[Any]]:
         with self.engine.cursor() as cursor:
-            return await self._run(cursor, lambda: cursor.execute(self._sql(select, given, False)).fetchall())
+            return await self._run(
+                cursor, lambda: cursor.execute(self._sql(select, given, as_text=False)).fetchall()
+            )
 
     async def stream(
         self, select: Select | Query, given: GivenRows
     ) -> AsyncGenerator[Sequence[TextRow], None]:
         assert isinstance(select, Select), "the dialect does not run a query as it is written"
         with self.engine.cursor() as cursor:
-            await self._run(cursor, lambda: cursor.execute(self._sql(select, given, True)))
+            await self._run(cursor, lambda: cursor.execute(self._sql(select, given, as_text=True)))
             while rows := await self._run(cursor, lambda: cursor.fetchmany(_CHUNK_ROWS)):
                 yield rows
 

@@ -18,6 +18,7 @@ from dp4sql_proxy.policy.types import quote_name, quote_text
 _ENDS_FROM = frozenset(
     ("SELECT", "VALUES", "WITH", "WHERE", "GROUP", "HAVING", "WINDOW", "ORDER", "LIMIT", "OFFSET", "FETCH")
 )
+_END = ("",) * 5  # follows the last token, so that looking ahead needs no check of bounds
 _MARGIN = TableName("dp4sql", "margin")
 _CLOCK_TYPES = {
     "CURRENT_TIMESTAMP": "timestamptz",
@@ -47,8 +48,8 @@ def public_sql(query: Query, policy: Policy, select: Callable[[TableName, list[s
         literal = "NULL" if value is None else quote_text(value)
         return f"CAST({literal} AS {resolved.parameter_types[number - 1]})"
 
-    parts = list(_confine([*tokens(resolved.sql), "", "", "", "", ""], exposed, subquery))
-    sql = "".join(parts if query.now is None else _freeze_clock([*parts, "", "", ""], query.now))
+    parts = list(_confine([*tokens(resolved.sql), *_END], exposed, subquery))
+    sql = "".join(parts if query.now is None else _freeze_clock([*parts, *_END], query.now))
     return replace_parameters(sql, parameter) if query.parameters else sql
 
 

@@ -29,7 +29,7 @@ def constant(w: Writer, text: str | None, type: SqlType) -> Term:
         return replace(null if text is None else decimals.constant(w, text), type=type)
     if text is None:
         return Term(f"CAST(NULL AS {w.type_name(type)})", type)
-    if type == INTERVAL and not w.knows("read interval") and any(interval(w, text)[:1]):
+    if type == INTERVAL and not w.knows("read interval") and interval(w, text).months:
         # It can still be added to a date, which reads only its text.
         return Term("", type, nullable=False, text=text)
     value = int(Decimal(text)) if type.is_integer else 0
@@ -89,14 +89,16 @@ def output(w: Writer, x: Term) -> str:
             wall, offset = local(w, x), fixed_offset(w.zone)
             ahead = f"({w.spell('microseconds', wall)} - {w.spell('microseconds', x)})"
             seconds = w.spell("integer /", ahead, MICROSECONDS) if offset is None else offset // MICROSECONDS
-            return _total(x, w.spell("write timestamptz", wall, _offset(w, f"({seconds})")), " || '+00'")
+            return _or_own_text(
+                x, w.spell("write timestamptz", wall, _offset(w, f"({seconds})")), " || '+00'"
+            )
         case "date" | "timestamp":
-            return _total(x, w.spell(f"write {x.kind}", x))
+            return _or_own_text(x, w.spell(f"write {x.kind}", x))
     primitive = f"write {x.kind}"
     return w.spell(primitive, x) if w.knows(primitive) else f"CAST({x.sql} AS VARCHAR)"
 
 
-def _total(x: Term, written: str, suffix: str = "") -> str:
+def _or_own_text(x: Term, written: str, suffix: str = "") -> str:
     """At the calendar's ends, the engine's own text. A key written as NULL would pass for the NULL group."""
     return f"COALESCE({written}, CAST({x.sql} AS VARCHAR){suffix})"
 

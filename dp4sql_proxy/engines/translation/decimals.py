@@ -116,8 +116,8 @@ def arithmetic(w: Writer, symbol: str, a: Term, b: Term) -> Term:
     summed = (a.summed and b.text is not None) if symbol == "*" else (a.summed and b.summed)
     ideal = replace(ideal, padded=a.padded and b.padded, exact=a.exact or b.exact, summed=summed)
     if scale > MOST_SCALE and not ideal.exact:
-        product = f"({to_float(w, a).sql} {symbol} {to_float(w, b).sql})"
-        return from_float(w, Term(product, FLOAT8))
+        roughly = f"({to_float(w, a).sql} {symbol} {to_float(w, b).sql})"
+        return from_float(w, Term(roughly, FLOAT8))
     result = _limited(ideal)
     # Wide enough for the operands too, which may be larger than their result.
     scales = (a.scale, b.scale) if symbol == "*" else (scale, scale)

@@ -53,7 +53,7 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
 
 def unify(w: Writer, terms: Sequence[Term], type: SqlType) -> tuple[Term, list[str]]:
     """The shape of a value that is one of these, and each of them in that shape."""
-    terms = [_value(w, x if plain(x.type) == plain(type) else cast(w, x, plain(type))) for x in terms]
+    terms = [w.value(x if plain(x.type) == plain(type) else cast(w, x, plain(type))) for x in terms]
     nullable = any(x.nullable for x in terms)
     if kind(type) == "numeric":
         shape = replace(decimals.hull(terms), type=type, nullable=nullable)
@@ -80,12 +80,6 @@ def _drops_non_finite(call: Call) -> bool:
     return False
 
 
-def _value(w: Writer, x: Term) -> Term:
-    if not x.sql:
-        raise w.refusal(f"the {x.type.name} {x.text} as a value")
-    return x
-
-
 def _clamp(w: Writer, x: Term, low: str, high: str, type: SqlType) -> Term | None:
     floor, ceiling = (read_number(bound) if type.is_number else None for bound in (low, high))
     if floor is None or ceiling is None or floor > ceiling or type.is_float or plain(x.type) != plain(type):
@@ -102,7 +96,7 @@ def _clamp(w: Writer, x: Term, low: str, high: str, type: SqlType) -> Term | Non
 def _call(w: Writer, name: str, args: list[Term], type: SqlType) -> Term:
     if result := time_call(w, name, args, type):
         return result
-    args = [_value(w, x) for x in args]
+    args = [w.value(x) for x in args]
     match name, args:
         case "and" | "or", _:
             return Term(f"({f' {name.upper()} '.join(x.sql for x in args)})", BOOL)

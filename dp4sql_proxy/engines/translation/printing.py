@@ -42,6 +42,7 @@ from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import BOOL, INT8, quote_name
 from dp4sql_proxy.release.ports import GivenRows
 
+# The digits that a clamped value may keep, from most to fewest: see `decimals`.
 _ROOMS = range(DIGITS - decimals.SUM_DIGITS, 7, -1)
 
 
@@ -128,11 +129,11 @@ class _Printer(Printer):
         return super().query(relation, needed)
 
     def define(self, outputs: Sequence[Column], made: Mapping[Column, Term], rest: str) -> str:
-        if missing := next((x for x in made.values() if not x.sql), None):
-            raise self._w.refusal(f"the {missing.type.name} {missing.text} as a value")
         for column, term in made.items():
             # An outer join above may pad any column with NULL.
-            self._terms[column] = replace(term, sql=self.name(column), nullable=True, text=None)
+            self._terms[column] = replace(
+                self._w.value(term), sql=self.name(column), nullable=True, text=None
+            )
         return self.select(outputs, {column: term.sql for column, term in made.items()}, rest)
 
     def grouped(self, outputs: Sequence[Column], grouping: Aggregate, source: str) -> str:
@@ -205,8 +206,8 @@ class _Printer(Printer):
         start, stop, step = (self.term(bound) for bound in (series.start, series.stop, series.step))
         if type.is_integer:
             source = w.spell("integer series", start, stop, step)
-            bounds = {"low": min(start.low, stop.low), "high": max(start.high, stop.high)}
-            value = Term(f"CAST(v AS {w.type_name(type)})", type, **bounds)  # type: ignore[arg-type]
+            low, high = min(start.low, stop.low), max(start.high, stop.high)
+            value = Term(f"CAST(v AS {w.type_name(type)})", type, low, high)
         elif type.is_number and start.text and stop.text and step.text:
             last = math.floor((stop.low - start.low) / step.low)
             source = w.spell("integer series", 0, last, 1)

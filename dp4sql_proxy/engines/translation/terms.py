@@ -97,6 +97,12 @@ class Writer:
             raise self.refusal(f"the type {type.name}")
         return self.vocabulary.types[kind(type)]
 
+    def value(self, x: Term) -> Term:
+        """Refuses a constant that has only its text, such as an interval of months on some engines."""
+        if not x.sql:
+            raise self.refusal(f"the {x.type.name} {x.text} as a value")
+        return x
+
     def refusal(self, construct: str, hint: str | None = None) -> Unsupported:
         engine = self.vocabulary.engine
         return Unsupported(

@@ -131,7 +131,6 @@ def _truncate(w: Writer, unit: str, x: Term) -> str:
 def _shift(w: Writer, x: Term, step: Term, sign: int) -> str:
     """Months and then days move the wall clock. The rest is elapsed time."""
     sql = local(w, x) if x.kind == "date" else x.sql
-    zone = w.zone if x.kind == "timestamptz" else None
     amounts: list[int | str]
     if step.text is not None:
         months, days, seconds = interval(w, step.text)
@@ -139,11 +138,13 @@ def _shift(w: Writer, x: Term, step: Term, sign: int) -> str:
     else:
         amounts = [f"({sign} * {w.spell(f'{part} in', step)})" for part in ("months", "days", "microseconds")]
     for unit, amount in zip(("months", "days"), amounts, strict=False):
-        if amount and zone is None:
-            sql = w.spell(f"add {unit}", sql, amount)
-        elif amount and zone is not None:
-            moved = to_instant(w, w.spell(f"add {unit}", to_local(w, sql, zone), amount), zone)
+        if not amount:
+            continue
+        if x.kind == "timestamptz":
+            moved = to_instant(w, w.spell(f"add {unit}", to_local(w, sql, w.zone), amount), w.zone)
             sql = moved if isinstance(amount, int) else f"CASE WHEN {amount} = 0 THEN {sql} ELSE {moved} END"
+        else:
+            sql = w.spell(f"add {unit}", sql, amount)
     return w.spell("add microseconds", sql, amounts[2]) if amounts[2] else sql
 
 
