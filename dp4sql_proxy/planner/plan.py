@@ -102,10 +102,12 @@ def normalised(query: Query, policy: Policy) -> Select:
 
 
 def _refuse_zoned_views(query: Query, policy: Policy, settings: Settings) -> None:
-    """Reading a public `born_at::date` in one time zone after another would reveal `born_at`."""
+    """Reading a public `born_at::date` in one time zone after another would reveal `born_at`.
+
+    A private view's premises, too, are known to hold in UTC alone.
+    """
     for name in () if settings.time_zone.upper() in _UTC else sorted(query.resolved.tables):
-        private = any(protection.label(name).kind == "DEL" for protection in policy.protections)
-        if name in policy.tables and policy.tables[name].zoned and not private:
+        if name in policy.tables and policy.tables[name].zoned:
             raise WouldReveal(
                 f'the view "{name}" depends on the time zone, so it can be read in UTC alone',
                 "SET TIME ZONE 'UTC', or ask the curator to fix the view's zone with AT TIME ZONE.",

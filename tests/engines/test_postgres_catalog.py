@@ -134,3 +134,13 @@ def test_a_bad_url_is_a_setup_error_with_no_password(url, message, tmp_path):
     with pytest.raises(SetupError, match=message) as caught:
         introspect(url.format(folder=tmp_path))
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_view_is_zoned_if_the_sessions_time_zone_can_change_it(postgres):
+    zoned = ["at::date", "at::text", "local < at", "local::timestamptz", "note::timestamptz", "current_date"]
+    fixed = ["at", "at < now()", "at AT TIME ZONE 'UTC'", "to_char(local, 'YYYY')", "current_timestamp"]
+    views = (f'CREATE VIEW "{value}" AS SELECT {value} AS value FROM log;' for value in zoned + fixed)
+    database = postgres.create_database(
+        "CREATE TABLE log (at timestamptz, local timestamp, note text);" + "".join(views)
+    )
+    assert {name for name, table in introspect(database.url).items() if table.zoned} == set(zoned)

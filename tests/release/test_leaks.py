@@ -243,3 +243,26 @@ def test_a_public_view_does_not_show_a_timestamp_to_one_time_zone_after_another(
         assert harness.ask("SELECT day FROM fixed", time_zone="Asia/Tokyo").rows == in_utc
         with pytest.raises(WouldReveal, match="time zone"):
             harness.ask("SELECT day FROM loose", time_zone="Asia/Tokyo")
+
+
+def test_a_premise_cannot_be_tried_in_one_time_zone_after_another():
+    """From UTC+2:30 on, user 7's two visits fall on one day. A refusal would give the time of the first."""
+    database = create_database("""
+        CREATE TABLE users (id int PRIMARY KEY);
+        CREATE TABLE log (user_id int, at timestamptz);
+        CREATE VIEW visits AS SELECT user_id, at::date AS day FROM log;
+        INSERT INTO users VALUES (7);
+        INSERT INTO log VALUES (7, '2020-01-01 21:30+00'), (7, '2020-01-02 20:00+00');
+    """)
+    policy = """
+        version: 1
+        tables:
+          users: {columns: [id]}
+          visits: {columns: [user_id, day], foreign_keys: {user_id: users}, unique: ["user_id, day"]}
+        protect: {people: {entity: users, budget: {epsilon: 1.0e+12}, labels: {users: DEL, visits: DEL}}}
+    """
+    with Harness(database, policy) as harness:
+        for zone in ("UTC-2:29", "UTC-2:30"):
+            assert harness.ask("SELECT count(*) FROM users", NO_NOISE, time_zone=zone).rows == [(1,)]
+            with pytest.raises(WouldReveal, match="time zone"):
+                harness.ask("SELECT count(*) FROM visits", time_zone=zone)

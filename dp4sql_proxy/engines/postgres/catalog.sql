@@ -38,15 +38,16 @@ unsteady AS (
                 SELECT FROM regexp_matches(r.ev_action::text, ':(?:op)?funcid (\d+)', 'g') called
                 WHERE (SELECT provolatile FROM pg_proc WHERE oid = called[1]::oid) <> 'i')))
 ),
--- Views that read a timestamptz (type 1184), and may convert it by the session's time zone.
+-- Views that may convert to or from timestamptz (type 1184) by the session's time zone, or read its local clock.
 zoned AS (
     SELECT root FROM sources JOIN pg_class c ON c.oid = member JOIN pg_rewrite r ON r.ev_class = c.oid
-    WHERE c.relkind = 'v' AND r.ev_action::text ~ ':vartype 1184 ' AND (
-        r.ev_action::text ~ '\{COERCEVIAIO '
+    WHERE c.relkind = 'v' AND (
+        r.ev_action::text ~ '\{COERCEVIAIO ' AND r.ev_action::text ~ ':(var|result)type 1184 '
+        OR r.ev_action::text ~ '\{SQLVALUEFUNCTION :op \d+ :type (1082|1083|1114|1266) '
         OR EXISTS (
             SELECT FROM regexp_matches(r.ev_action::text, ':(?:op)?funcid (\d+)', 'g') called
             JOIN pg_proc p ON p.oid = called[1]::oid
-            WHERE provolatile <> 'i' AND 1184 = ANY (proargtypes)))
+            WHERE provolatile <> 'i' AND pronargs > 0 AND (prorettype = 1184 OR 1184 = ANY (proargtypes))))
 ),
 -- A child may drop NOT NULL, and a foreign table never enforces it.
 nullable AS (

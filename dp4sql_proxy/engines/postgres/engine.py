@@ -61,7 +61,7 @@ _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + "".join(
 )
 
 # A tally keeps a total for each entity, and would spill to disk in PostgreSQL's default of 4 MB.
-_MORE_MEMORY = "SAVEPOINT frugal; SET LOCAL work_mem = '64MB'"
+_MORE_MEMORY = "SET LOCAL work_mem = '64MB'"
 _REMEMBERED_STATEMENTS = 512
 
 # Two equal snapshots of one running server see the same committed transactions. A standby's snapshot
@@ -184,9 +184,8 @@ class PostgresEngine:
                 await connection.execute("ROLLBACK")
             # Locks come first: to an older snapshot, a table looks empty after TRUNCATE or a rewrite.
             tables = ", ".join(table.sql for table in verified.catalog.lockable)
-            await connection.execute(
-                begin + (f"LOCK {tables} IN ACCESS SHARE MODE;" if tables else "") + self._memory
-            )
+            lock = f"LOCK {tables} IN ACCESS SHARE MODE;" if tables else ""
+            await connection.execute(f"{begin}{lock} SAVEPOINT frugal; {self._memory}")
             version = await connection.fetchval(_VERSION)
             if version is None or version != verified.version:
                 verified = await self._verify(connection, policy, version)
@@ -194,7 +193,7 @@ class PostgresEngine:
             await self._release(connection)
             raise
         catalog = verified.catalog
-        return PostgresSnapshot(connection, policy, catalog, version if catalog.steady else None)
+        return PostgresSnapshot(connection, policy, catalog, time_zone, version if catalog.steady else None)
 
     async def _verify(
         self, connection: "PoolConnectionProxy", policy: Policy, version: str | None
@@ -234,6 +233,7 @@ class PostgresSnapshot:
     connection: "PoolConnectionProxy"
     policy: Policy
     catalog: Catalog
+    time_zone: str
     version: str | None
 
     async def fetch(self, select: Select, given: GivenRows) -> Sequence[Sequence[Any]]:
@@ -253,7 +253,11 @@ class PostgresSnapshot:
             statement.settings[sizes] = remedies(json.loads(plan)[0]["Plan"])
         if settings := statement.settings.get(sizes, {}):
             await self.connection.execute("".join(f"SET LOCAL {k} = {v};" for k, v in settings.items()))
+        if statement.zoned:
+            await self.connection.execute("SET LOCAL TimeZone = 'UTC'")
         records = await self.connection.fetch(sql, *arrays)
+        if statement.zoned:
+            await self.connection.execute(f"SET LOCAL TimeZone = {quote_text(self.time_zone)}")
         if settings:
             await self.connection.execute("".join(f"SET LOCAL {name} TO DEFAULT;" for name in settings))
         return list(map(tuple, records))
@@ -277,6 +281,9 @@ class PostgresSnapshot:
 class _Statement:
     printed: Printed
     joins: bool
+    # It reads a view that depends on the time zone. A query can do that in UTC alone, and so must the check
+    # of a premise, or an analyst could search for the zones in which it fails.
+    zoned: bool
     settings: dict[tuple[int, ...], dict[str, str]]  # that its plan needs, by its parameters' rough sizes
 
 
@@ -288,7 +295,8 @@ def _statement(select: Select, catalog: Catalog) -> _Statement:
     relation = share_operands(select.relation)
     printed = _Printer(catalog).statement(Select(*as_columns(relation, plain), select.order))
     joins = any(isinstance(node, Join) for node in nodes(select.relation))
-    return _Statement(printed, joins, {})
+    zoned = any(isinstance(n, Scan) and catalog.schema[n.table].zoned for n in nodes(select.relation))
+    return _Statement(printed, joins, zoned, {})
 
 
 class _Printer(Printer):
