@@ -53,13 +53,11 @@ async def check(
     from dp4sql_proxy.curation import review
     from dp4sql_proxy.curation.bounds import bounds_warnings
     from dp4sql_proxy.curation.survey import survey
-    from dp4sql_proxy.mirror.names import require_usable_names
     from dp4sql_proxy.policy.load import load_policy
     from dp4sql_proxy.release.premises import Premises
 
     async with connected(db) as engine:
         loaded = load_policy(policy, await engine.introspect())
-        require_usable_names(loaded)
         catalogs = await survey(db)
         if unreadable := [
             str(name) for name in loaded.tables if name in catalogs and not catalogs[name].readable

@@ -13,12 +13,12 @@ from dp4sql_proxy.curation.constraints import conditions, promise
 from dp4sql_proxy.curation.links import KeyGuesser, guess_key, rival_keys, untangle
 from dp4sql_proxy.curation.survey import Survey
 from dp4sql_proxy.errors import SetupError
-from dp4sql_proxy.mirror.names import column_name_fault
 from dp4sql_proxy.policy.document import nearest
 from dp4sql_proxy.policy.load import parse_policy
+from dp4sql_proxy.policy.names import column_name_fault, table_name_fault
 from dp4sql_proxy.policy.ownership import Ownership
 from dp4sql_proxy.policy.schema import Schema, Table, TableColumn, TableName, Value
-from dp4sql_proxy.policy.tables import RESERVED_SCHEMAS, spellings
+from dp4sql_proxy.policy.tables import spellings
 from dp4sql_proxy.release.ports import Engine
 from dp4sql_proxy.release.premises import Premises
 
@@ -100,13 +100,15 @@ class _Draft:
         if (name := spellings(self._stored).get(spelling)) is None:
             remedy = nearest(spelling, map(str, self._stored)) if self._stored else "It has no tables at all."
             raise SetupError(f'the database has no table "{spelling}"', remedy)
+        if fault := table_name_fault(name):
+            raise SetupError(f"table {name} cannot be exposed: {fault}", "Rename it, or make a view of it.")
         if not self._can_expose(name):
             raise SetupError(f"the database role cannot read {name}", "Grant it USAGE and SELECT.")
         return name
 
     def _can_expose(self, name: TableName) -> bool:
         readable = name not in self._survey or self._survey[name].readable
-        return readable and name.schema not in RESERVED_SCHEMAS and bool(self._stored[name].columns)
+        return readable and not table_name_fault(name) and bool(self._stored[name].columns)
 
     def _lines(self) -> Iterator[str]:
         ownership = Ownership(self._tables, self._entity)

@@ -13,9 +13,8 @@ from dp4sql_proxy.ledger.replays import Replays
 from dp4sql_proxy.ledger.store import Store
 from dp4sql_proxy.ledger.tables import open_store, write_live
 from dp4sql_proxy.policy.model import Cost, Policy
+from dp4sql_proxy.policy.names import NAME_BYTES
 from dp4sql_proxy.release.ports import Balance, Outcome, Replay
-
-MAX_NAME_BYTES = 63  # PostgreSQL's limit on a user name
 
 
 class Ledger:
@@ -90,8 +89,8 @@ class Ledger:
 
     async def add_analyst(self, name: str, verifier: str, allowance: Fraction | None = None) -> None:
         """One who was removed comes back with what they had spent."""
-        if not name.isprintable() or not 0 < len(name.encode()) <= MAX_NAME_BYTES:
-            raise SetupError(f"an analyst's name must be 1 to {MAX_NAME_BYTES} bytes of printable text")
+        if not name.isprintable() or not 0 < len(name.encode()) <= NAME_BYTES:
+            raise SetupError(f"an analyst's name must be 1 to {NAME_BYTES} bytes of printable text")
         if not await self._change(
             """INSERT INTO analyst VALUES ($1, $2, $3, '{}') ON CONFLICT (name)
                DO UPDATE SET verifier = $2, allowance = $3 WHERE analyst.verifier IS NULL""",

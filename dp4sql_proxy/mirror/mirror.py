@@ -15,8 +15,8 @@ from dp4sql_proxy.algebra.query import Resolved
 from dp4sql_proxy.engines.base import Collation
 from dp4sql_proxy.errors import SetupError, Unavailable
 from dp4sql_proxy.mirror.instance import DATABASE, Instance
-from dp4sql_proxy.mirror.names import NAME_BYTES, require_usable_names
 from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.names import NAME_BYTES
 from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import quote_name
 
@@ -46,7 +46,6 @@ class Mirror:
 
     @classmethod
     async def start(cls, policy: Policy, collation: Collation | None = None, connections: int = 500) -> Self:
-        require_usable_names(policy)
         setup = (policy, collation or Collation(), connections)
         try:
             return cls(*setup, await Instance.start(*setup))

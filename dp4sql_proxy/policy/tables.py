@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from dp4sql_proxy.policy.document import Document, Place, nearest
 from dp4sql_proxy.policy.format import ColumnEntry, TableEntry
+from dp4sql_proxy.policy.names import column_name_fault, table_name_fault
 from dp4sql_proxy.policy.schema import ForeignKey, Key, Schema, Table, TableColumn, TableName
 from dp4sql_proxy.policy.types import SqlType
 from dp4sql_proxy.policy.values import distinct, read_range, read_value
 
-RESERVED_SCHEMAS = ("dp4sql", "pg_catalog", "information_schema")
+# PostgreSQL cannot group by these types, nor by arrays of them.
+_WITHOUT_EQUALITY = ("json", "point", "line", "lseg", "box", "path", "polygon", "circle")
 
 
 class AnnotatedSchema:
@@ -59,29 +61,44 @@ class AnnotatedSchema:
         lists = (self._column_list(table, spelling, (*place, i)) for i, spelling in enumerate(listed))
         return tuple(dict.fromkeys(name for names in lists for name in names))
 
+    def _key_columns(self, table: Table, listed: list[str], place: Place) -> tuple[str, ...]:
+        for name in (names := self._columns(table, listed, place)):
+            type = table.columns[name].type
+            if type.labels is None and type.name.removeprefix("_") in _WITHOUT_EQUALITY:
+                message = f"{name} is {type.sql}, whose values cannot be compared"
+                raise self._document.fault(
+                    place, message, "Leave it out, or use a view that casts it to text."
+                )
+        return names
+
     def _with_keys(self, table: Table, entry: TableEntry, place: Place) -> Table:
         keys = {frozenset(key.columns): key for key in table.keys}
-        if names := self._columns(table, entry.primary_key, (*place, "primary_key")):
-            is_first = not any(key.primary for key in table.keys)
-            keys.setdefault(frozenset(names), Key(names, primary=is_first, enforced=False))
+        if names := self._key_columns(table, entry.primary_key, (*place, "primary_key")):
+            known = keys.get(frozenset(names))
+            if not any(key.primary for key in table.keys):
+                keys[frozenset(names)] = Key(names, primary=True, enforced=bool(known and known.enforced))
+            elif not known:
+                keys[frozenset(names)] = Key(names, primary=False, enforced=False)
         for index, spelling in enumerate(entry.unique):
-            names = self._column_list(table, spelling, (*place, "unique", index))
+            names = self._key_columns(table, [spelling], (*place, "unique", index))
             keys.setdefault(frozenset(names), Key(names, primary=False, enforced=False))
         not_null = frozenset(self._columns(table, entry.not_null, (*place, "not_null")))
         return replace(table, keys=tuple(keys.values()), not_null=not_null)
 
     def _with_columns(self, table: Table, entry: TableEntry, place: Place) -> Table:
-        if entry.columns and table.name.schema in RESERVED_SCHEMAS:
-            message = f"the proxy keeps the schema {table.name.schema} for itself"
-            raise self._document.fault(place, message, "Expose a view of this table from another schema.")
+        if entry.columns and (fault := table_name_fault(table.name)):
+            raise self._document.fault(place, f"table {table.name} cannot be exposed: {fault}", _RENAME)
         columns = dict(table.columns)
         for name, declared in entry.columns.items():
             here = (*place, "columns", name)
             columns[name] = self._exposed(self.column(table, name, here), declared, here)
+            if fault := column_name_fault(name):
+                message = f"column {table.name}.{name} cannot be exposed: {fault}"
+                raise self._document.fault(here, message, _RENAME)
         frequencies: dict[frozenset[str], int] = {}
         for spelling, most in entry.max_frequency.items():
             here = (*place, "max_frequency", spelling)
-            if (names := frozenset(self._column_list(table, spelling, here))) in frequencies:
+            if (names := frozenset(self._key_columns(table, [spelling], here))) in frequencies:
                 raise self._document.fault(here, f'"{spelling}" is repeated', "Keep one of the two.")
             frequencies[names] = most
         return replace(table, columns=columns, exposed=bool(entry.columns), max_frequency=frequencies)
@@ -185,4 +202,5 @@ def comparable(child: SqlType, parent: SqlType) -> bool:
     return child.schema == parent.schema and any({child.name, parent.name} <= set(each) for each in families)
 
 
+_RENAME = "Rename it in the data or through a view, or leave it out of the policy."
 _NO_SUCH_TABLE = "Write `schema.name` for a table outside `public`, and check that the role may read it."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dp4sql_proxy.engines.tokens import Kind, scan
 from dp4sql_proxy.errors import LimitExceeded
-from dp4sql_proxy.mirror.names import NAME_BYTES
+from dp4sql_proxy.policy.names import NAME_BYTES
 from dp4sql_proxy.server import limits
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)

@@ -5,7 +5,7 @@ import logging
 import time
 from dataclasses import dataclass
 
-from dp4sql_proxy.mirror.names import NAME_BYTES
+from dp4sql_proxy.policy.names import NAME_BYTES
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.channel import Channel
 from dp4sql_proxy.server.faults import Fatal

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from dp4sql_proxy.errors import LimitExceeded
-from dp4sql_proxy.mirror.names import NAME_BYTES
+from dp4sql_proxy.policy.names import NAME_BYTES
 from dp4sql_proxy.server import limits
 from dp4sql_proxy.server.feed import Feed
 from dp4sql_proxy.server.link import Link

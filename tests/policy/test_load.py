@@ -343,3 +343,17 @@ def test_a_file_that_is_no_policy_is_refused(text, words):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(SetupError, match=r"absent\.yaml: No such file"):
         load_policy(tmp_path / "absent.yaml", SHOP)
+
+
+def test_a_primary_key_can_be_declared_on_a_unique_constraint():
+    tables = SHOP | schema(replace(SHOP[named("customer")], keys=(Key(("id",), False, True),)))
+    text = edited({**VISITS, "NO]}}": "NO]}}\n    primary_key: id"}) + "      visit: DEL\n"
+    assert parse_policy(text, tables).tables[named("customer")].keys == (Key(("id",), True, True),)
+
+
+@pytest.mark.parametrize("declaration", ["unique: [page]", "primary_key: page", "max_frequency: {page: 2}"])
+def test_a_key_needs_a_type_with_equality(declaration):
+    tables = SHOP | schema(table("visit", keyed=False, who=INT4, page=SqlType("json")))
+    assert "p.yaml:12: page is json" in refusal(
+        edited({**VISITS, "[page]": f"[page], {declaration}"}), tables
+    )

@@ -128,8 +128,6 @@ _TIMES = {
         f"{field} of timestamp": f"{function}({_X})"
         for field, function in {
             **{name: name for name in ("quarter", "month", "week", "day", "doy", "hour", "minute")},
-            "year": "year",
-            "isoyear": "year_of_week",
             "isodow": "day_of_week",
             "whole second": "second",
         }.items()
