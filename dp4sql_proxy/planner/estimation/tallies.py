@@ -31,6 +31,7 @@ from dp4sql_proxy.policy.types import INT8
 A = TypeVar("A")
 T = TypeVar("T")
 Tallied = int | Decimal | None  # as the database gives a count or a sum
+CellTotals = tuple[int, Sequence[Tallied]]  # a cell, and the total there of each call
 
 # Past this many groups or aggregates, testing each row against every group is slower than sorting.
 _MOST_TESTS, _MOST_COLUMNS = 12, 48
@@ -94,51 +95,61 @@ class Ladder:
     terms: Sequence[Term]
     size: int  # the number of cells
     population: Counter[int] = field(default_factory=Counter)  # the owners on each rung
-    # By rung: a cell, and the total there of each of the terms' calls.
-    sums: defaultdict[int, list[tuple[int, Sequence[Tallied]]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    sums: defaultdict[int, list[CellTotals]] = field(default_factory=lambda: defaultdict(list))  # by rung
 
     def capped(self, cap: Fraction | None, whole: bool) -> list[Exact]:
         """Term by term, the sums in each cell, after each owner's are scaled to a norm of at most the cap."""
         weights = {rung: ladder.weight(ladder.bound(rung, whole), cap) for rung in self.sums}
         denominator = math.lcm(*(weight.denominator for weight in weights.values()))
-        vectors: dict[AggregateCall, list[Any]] = {call: [0] * self.size for call in _calls(self.terms)}
-        with localcontext(sql.EXACTLY):
-            for rung, found in self.sums.items():
-                weight = int(weights[rung] * denominator)
-                for i, vector in enumerate(vectors.values()):
-                    for cell, values in found:
-                        vector[cell] += weight * (values[i] or 0)
+        weighted = ((int(weights[rung] * denominator), found) for rung, found in self.sums.items())
+        vectors = _added_up(_calls(self.terms), self.size, weighted)
         return [value for term in self.terms for value in term.of(vectors, self.size, denominator)]
+
+
+@dataclass(frozen=True, slots=True)
+class _LadderScan:
+    """The statements behind `ladders`, with the cells and terms as they tally them."""
+
+    cells: Cells
+    families: Sequence[Sequence[Term]]
+    census: Select | None  # family, rung and owners, where `select` cannot count those
+    select: Select  # family, rung, owners, the sums, and the cell's label
+    slots: int  # how many sums a row has
 
 
 async def totals(fetch: Fetch, rows: Rows, cells: Cells, terms: Sequence[Term]) -> list[list[Exact]]:
     """For each term, its sum in each cell."""
     select, calls = _built(_totals, rows, cells, tuple(terms))
-    vectors: dict[AggregateCall, list[Any]] = {call: [0] * len(cells) for call in calls}
-    found = await fetch(select, cells.given)
-    places = [cells.index(row[len(calls) :]) for row in found]
-    with localcontext(sql.EXACTLY):
-        for i, vector in enumerate(vectors.values()):
-            for cell, row in zip(places, found, strict=True):
-                vector[cell] += row[i] or 0
+    found = [(cells.index(row[len(calls) :]), row) for row in await fetch(select, cells.given)]
+    vectors = _added_up(calls, len(cells), [(1, found)])
     return [term.of(vectors, len(cells)) for term in terms]
 
 
 async def ladders(fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> list[Ladder]:
     """In one scan, a ladder for each family of terms. An owner's norm is Σ|sum| over terms and cells."""
-    cells, families, census, select, slots = _built(_ladders, rows, cells, tuple(map(tuple, families)))
-    found = [Ladder(family, len(cells)) for family in families]
-    for number, step, count in await fetch(census, cells.given) if census else ():
-        if step is not None:
-            found[number].population[int(step)] += count
-    for row in await fetch(select, cells.given):
-        if row[1] is not None:  # else the norm is 0
-            one, rung = found[row[0]], int(row[1])
-            one.population[rung] += row[2]
-            one.sums[rung].append((cells.index(row[3 + slots :]), row[3:]))
+    scan = _built(_ladders, rows, cells, tuple(map(tuple, families)))
+    found = [Ladder(family, len(scan.cells)) for family in scan.families]
+    for number, rung, owners in await fetch(scan.census, scan.cells.given) if scan.census else ():
+        if rung is not None:
+            found[number].population[int(rung)] += owners
+    for number, rung, owners, *rest in await fetch(scan.select, scan.cells.given):
+        if rung is not None:  # else the norm is 0
+            found[number].population[int(rung)] += owners
+            found[number].sums[int(rung)].append((scan.cells.index(rest[scan.slots :]), rest))
     return found
+
+
+def _added_up(
+    calls: Sequence[AggregateCall], size: int, weighted: Iterable[tuple[int, Sequence[CellTotals]]]
+) -> dict[AggregateCall, list[Any]]:
+    """For each call, the weighted sum of its totals in each cell. No digit is rounded away."""
+    vectors: dict[AggregateCall, list[Any]] = {call: [0] * size for call in calls}
+    with localcontext(sql.EXACTLY):
+        for weight, found in weighted:
+            for i, vector in enumerate(vectors.values()):
+                for cell, values in found:
+                    vector[cell] += weight * (values[i] or 0)
+    return vectors
 
 
 def _built(build: Callable[[Rows, Cells, A], T], rows: Rows, cells: Cells, terms: A) -> T:
@@ -160,11 +171,7 @@ def _totals(rows: Rows, cells: Cells, terms: Sequence[Term]) -> tuple[Select, li
     return Select(relation, (*columns.values(), *label)), list(columns)
 
 
-def _ladders(
-    rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]
-) -> tuple[Cells, Sequence[Sequence[Term]], Select | None, Select, int]:
-    """The cells and terms as they are tallied; a census of owners if they must be counted apart; the sums by
-    rung; and how many sums a row has."""
+def _ladders(rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> _LadderScan:
     if isinstance(cells, Groups) and _suits_columns(rows, cells, families):
         # With a term of its own for each group, an owner is one row, and its norm needs no sort.
         tests, cells = cells.conditions(), Groups()
@@ -181,11 +188,12 @@ def _ladders(
         # at most that holder's weight, and the holder's norm counts it in full.
         least = [(Column("least", c.type), sql.extreme_of("min", c)) for c in (rung, *values)]
         relation = Aggregate(relation, unique([family, rows.shared], label), tuple(least))
-        (rung, *values), first = (column for column, _ in least), predicate("is null", family)
+        rung, *values = (column for column, _ in least)
+        first = predicate("is null", family)  # never, since the census has counted the owners
     calls = [(Column("sum", call.type), call) for call in (sql.count_of(first), *map(sql.sum_of, values))]
     relation = Aggregate(relation, (family, rung, *label), tuple(calls))
     select = Select(relation, (family, rung, *(column for column, _ in calls), *label))
-    return cells, families, census, select, len(values)
+    return _LadderScan(cells, families, census, select, len(values))
 
 
 def _suits_columns(rows: Rows, cells: Groups, families: Sequence[Sequence[Term]]) -> bool:
