@@ -170,9 +170,8 @@ class Estimator:
         purses = {part.what: Purse(share) for part, share in zip(self._parts, self._shares, strict=False)}
         await release(fetch, self._needs, cells, purses, results)
         remarks = [*results.remarks, *(recipe.remark for recipe in self._recipes if recipe.remark)]
-        remarks += ["Values that only a handful of rows or entities hold are left out."] * bool(
-            self._presence
-        )
+        if self._presence:
+            remarks.append("Values that only a handful of rows or entities hold are left out.")
         finish = partial(self._released_rows, results, cells.size, chosen.keys if chosen else None)
         return Released(await off_the_loop(finish, cells.size), list(dict.fromkeys(remarks)))
 

@@ -91,9 +91,8 @@ def _within(
     inside: list[Expr] = []
     outside: list[Expr] = []
     for part in conditions:
-        (inside if reads(part) <= available and (not only_allowed or is_allowed(part)) else outside).append(
-            part
-        )
+        fits = reads(part) <= available and (not only_allowed or is_allowed(part))
+        (inside if fits else outside).append(part)
     return inside, outside
 
 

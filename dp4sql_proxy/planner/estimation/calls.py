@@ -98,8 +98,8 @@ class Recipes:
         derived = sample in self.needs.products
         if not derived:
             self.needs.total(rows, term, (value.name,))
-            if (whole := _unconditional(call)) != call and whole in self._calls:
-                self.needs.wholes[rows, term] = rows, self._summed(whole)[1]
+            if (wider := _unconditional(call)) != call and wider in self._calls:
+                self.needs.part_of[rows, term] = self._summed(wider)[1]
 
         def answers(results: Results) -> Answers:
             if derived:

@@ -45,7 +45,7 @@ class Results:
 class Needs:
     def __init__(self) -> None:
         self.totals: dict[Total, tuple[str, ...]] = {}  # each with the values in it that have no range
-        self.wholes: dict[Total, Total] = {}  # for a conditional sum, the plain sum of the same value
+        self.part_of: dict[Total, Term] = {}  # for a conditional sum, the plain sum of the same value
         self.products: defaultdict[Sample, list[Product]] = defaultdict(lambda: [()])
         self.percentiles: defaultdict[Sample, list[Percentile]] = defaultdict(list)
 
@@ -85,10 +85,10 @@ class Needs:
                 else required(ranks.inferred(sample), statistic.name, rows)
             )
             parts.append(Part(Ranked(sample), statistic.name, rows, statistic.capped, bound, Fraction(3)))
-        return [*_sums(totals, self.wholes), *parts]
+        return [*_sums(totals, self.part_of), *parts]
 
 
-def _sums(totals: Mapping[Total, tuple[str, ...]], wholes: Mapping[Total, Total]) -> Iterator[Part]:
+def _sums(totals: Mapping[Total, tuple[str, ...]], part_of: Mapping[Total, Term]) -> Iterator[Part]:
     """Each total is a statistic of its own, so that a small one gets little noise.
 
     But conditional counts often divide the same rows among them, so one cap serves all at the price of one.
@@ -103,8 +103,8 @@ def _sums(totals: Mapping[Total, tuple[str, ...]], wholes: Mapping[Total, Total]
         elif term.whole and term.low == 0 and term.high == 1:
             indicators[rows].append(term)
         else:
-            if whole := wholes.get((rows, term)):
-                statistic = replace(statistic, part_of=Statistic(rows, whole[1:], True, ""))
+            if wider := part_of.get((rows, term)):
+                statistic = replace(statistic, part_of=Statistic(rows, (wider,), True, ""))
             yield Part(statistic, term.name, rows, True, statistic.per_cap(keys))
     for rows, terms in indicators.items():
         name = terms[0].name if len(terms) == 1 else f"{len(terms)} conditional counts"

@@ -7,8 +7,10 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, cast, constant, not_null, predicate
+from dp4sql_proxy.algebra.casts import INTEGER_BITS
 from dp4sql_proxy.algebra.describing import describe
 from dp4sql_proxy.algebra.ir import Call, Case, Cast, Column, Constant, Expr, Relation
+from dp4sql_proxy.algebra.literals import SECONDS_PER_DAY
 from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.inference.facts import facts
@@ -21,10 +23,9 @@ from dp4sql_proxy.policy.types import FLOAT8, INT4, INT8, NUMERIC, TEXT, SqlType
 # With no declared range, values are still clamped to this, so that no sum or square can overflow.
 LIMIT = Fraction(10**30)
 MICROSECOND = Fraction(1, 10**6)
-_DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
+_LAST_DAY = date.max.toordinal()
 _RECENT = datetime(2025, 1, 1)  # with no declared range, the search for a date starts from here
-_INTEGER_BITS = {"int2": 15, "int4": 31, "int8": 63}
 _TIMES = ("timestamp", "timestamptz", "time", "interval")
 _LONGEST_NAME = 60
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
@@ -52,7 +53,7 @@ class Quantity:
         low, high = value_range(argument, source, policy)
         step = _step(raw, value_bounds(argument, source, policy).step if raw is argument else MICROSECOND)
         bounded = low is not None and high is not None and max(-low, high) <= LIMIT
-        limit = LIMIT if not raw.type.is_integer else Fraction(2 ** _INTEGER_BITS[raw.type.name])
+        limit = LIMIT if not raw.type.is_integer else Fraction(2 ** INTEGER_BITS[raw.type.name])
         high = _written(min(max(limit if high is None else high, -limit), limit - 1), step, ROUND_CEILING)
         low = _written(min(max(-limit if low is None else low, -limit), high), step, ROUND_FLOOR)
 
@@ -72,7 +73,7 @@ class Quantity:
                 [predicate(">=", raw, number(low, NUMERIC)), predicate("<=", raw, number(high, NUMERIC))]
             )
             value = Case(((inside, raw),), value, NUMERIC)  # the same value, in half the steps
-        origin = {"date": (_RECENT - _EPOCH).days, "timestamp": (_RECENT - _EPOCH).days * _DAY}
+        origin = {"date": (_RECENT - _EPOCH).days, "timestamp": (_RECENT - _EPOCH).days * SECONDS_PER_DAY}
         return Quantity(
             name_of(argument),
             value,
@@ -111,7 +112,7 @@ def as_text(value: Exact | float, type: SqlType) -> str:
     """The nearest value of the type, in PostgreSQL's input form."""
     match type.name:
         case name if type.is_integer:
-            limit = 2 ** _INTEGER_BITS[name]
+            limit = 2 ** INTEGER_BITS[name]
             return str(min(max(round(value), -limit), limit - 1))
         case "float4":
             return repr(min(max(float(value), -3.4e38), 3.4e38) if abs(float(value)) > 1e-37 else 0.0)
@@ -122,9 +123,9 @@ def as_text(value: Exact | float, type: SqlType) -> str:
                 return format(Decimal(f"{float(value):.15g}"), "f")
             return format(decimal(value), "f")
         case "date":
-            return date.fromordinal(min(max(round(value) + _EPOCH.toordinal(), 1), 3_652_059)).isoformat()
+            return date.fromordinal(min(max(round(value) + _EPOCH.toordinal(), 1), _LAST_DAY)).isoformat()
         case "interval":
-            days, rest = divmod(min(abs(round(value / MICROSECOND)), 2**63 - 1), _DAY * 10**6)
+            days, rest = divmod(min(abs(round(value / MICROSECOND)), 2**63 - 1), SECONDS_PER_DAY * 10**6)
             sign = "-" if value < 0 else "+"
             return f"{sign}{days} days {sign}{decimal(rest * MICROSECOND):f} seconds"
         case "time":
@@ -153,7 +154,7 @@ def _as_number(argument: Expr) -> Expr:
     if type.name == "interval":
         # Intervals compare and add as if a year had 360 days, but their epoch gives it 365¼.
         years = Call("extract", (constant("year", TEXT), argument), NUMERIC)
-        seconds = apply("-", seconds, times(Fraction(21 * _DAY, 4), years))
+        seconds = apply("-", seconds, times(Fraction(21 * SECONDS_PER_DAY, 4), years))
     return seconds
 
 
@@ -169,7 +170,7 @@ def _step(raw: Expr, known: Fraction | int | None) -> Fraction | None:
 
 def _holding(size: Fraction) -> SqlType | None:
     """The quickest type of integer with room for that."""
-    return next((type for type in (INT4, INT8) if size < 2 ** _INTEGER_BITS[type.name] - 1), None)
+    return next((type for type in (INT4, INT8) if size < 2 ** INTEGER_BITS[type.name] - 1), None)
 
 
 def _finite(raw: Expr) -> Expr:
@@ -188,6 +189,6 @@ def _widened(expr: Expr) -> Expr:
 
 def _written(bound: Fraction, step: Fraction | None, rounding: str) -> Fraction:
     """A bound that can be written down exactly, and that cuts off no possible value."""
-    if step:
+    if step:  # no value lies between two steps, so here the bound moves inwards
         return (bound // step if rounding == ROUND_CEILING else -(-bound // step)) * step
     return Fraction(Context(prec=34, rounding=rounding).divide(bound.numerator, bound.denominator))

@@ -92,8 +92,8 @@ async def measure(fetch: Fetch, cells: Cells, purses: Mapping[Statistic, Purse])
             found = await ladders(fetch, rows, cells, [statistic.terms for statistic in statistics])
             for statistic, ladder in zip(statistics, found, strict=True):
                 purse = purses[statistic]
-                whole = released.get(statistic.part_of) if statistic.part_of else None
-                spare = whole.cap if whole and whole.cap and not whole.cap.blind else None
+                wider = released.get(statistic.part_of) if statistic.part_of else None
+                spare = wider.cap if wider and wider.cap and not wider.cap.blind else None
                 cap = choose_cap(statistic.problem(cells, len(cells)), ladder.population, purse, spare)
                 draw = partial(release_capped, statistic, cells, ladder, cap, purse)
                 released[statistic] = await off_the_loop(draw, len(cells))

@@ -152,9 +152,8 @@ class _Chooser:
         work = self._work(parts.values())
         is_shared = not self._shared.isdisjoint(reads(expr))
         cheap = self._cheap if is_shared else min(self._cheap, _CHEAP_ALONE)
-        if work <= max(cheap, 1) or [used.size for used in self._used(parts.values()) if used.size > 1] == [
-            UNKNOWN
-        ]:
+        sizes = [used.size for used in self._used(parts.values()) if used.size > 1]
+        if work <= max(cheap, 1) or sizes == [UNKNOWN]:  # one table's own rows make no product
             return parts
         whole = self._whole(expr)
         if whole is not None and (work == UNKNOWN or self._work([whole]) < work):

@@ -36,22 +36,12 @@ from dp4sql_proxy.policy.types import FLOAT8, INT4, INTERVAL, NUMERIC, TEXT, Sql
 
 SUMS = ("sum", "avg")
 SPREADS = ("stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop")
+_RANKS = ("rank", "dense_rank", "percent_rank", "cume_dist")
+# No operand can make these raise.
 TOTAL = (
     *("count", "bool_and", "bool_or", "every", "bit_and", "bit_or", "bit_xor"),
-    *(
-        "row_number",
-        "rank",
-        "dense_rank",
-        "percent_rank",
-        "cume_dist",
-        "first_value",
-        "last_value",
-        "lag",
-        "lead",
-    ),
+    *("row_number", *_RANKS, "first_value", "last_value", "lag", "lead"),
 )
-
-_RANKS = ("rank", "dense_rank", "percent_rank", "cume_dist")
 
 
 def guard_call(function: AggregateCall, known: Known | None = None) -> AggregateCall:
