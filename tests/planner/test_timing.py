@@ -100,6 +100,53 @@ def test_no_test_from_elsewhere_removes_the_dummy_row(rows_scanned, probe):
     assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
 
 
+ONE_SIDED = {
+    "alternatives": "d.n = u.id AND (u.age = 40 AND d.kind = 7 OR u.age = 41 AND d.kind = 8)",
+    "an alternative that folds away": "d.n = u.id AND (u.age > 3 OR d.kind > 0 AND 1.0 = 2.0)",
+    "a key that folds": "u.id = coalesce(7, d.n) AND d.n < 9000",
+    "a bound that folds": "d.n = u.id AND u.age > coalesce(3, d.kind)",
+    "an operand of both sides": "d.n = u.id AND u.age = CASE WHEN 1.0 = 1.0 THEN 40 ELSE d.kind + u.age END",
+}
+
+
+@pytest.mark.parametrize("on", ONE_SIDED.values(), ids=ONE_SIDED)
+def test_no_part_of_the_joins_own_condition_removes_the_dummy_row(rows_scanned, on):
+    probe = f"""SELECT count(*) FROM users u JOIN days d ON {on}
+        WHERE u.id + 0 = 7 AND u.age # 0 = {{age}} AND d.kind >= 0"""
+    assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "u.id + 0 = 7 AND u.age # 0 = {age} AND d.kind = 7 OR u.age = 99 AND d.kind = 8",
+        "u.age = d.kind AND d.kind = {age}",
+    ],
+)
+def test_the_joins_condition_cannot_empty_a_whole_table(rows_scanned, test):
+    probe = f"SELECT count(*) FROM users u JOIN days d ON d.n = u.id AND ({test}) WHERE d.kind >= 0"
+    assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "users u JOIN orders o ON o.user_id = u.id AND o.id = {key}",
+        "(SELECT id, {key} AS k FROM users u) u JOIN orders o ON o.user_id = u.id AND o.id = u.k",
+    ],
+)
+def test_null_keys_cannot_empty_a_whole_table(rows_scanned, source):
+    probe = "SELECT count(*) FROM " + source.format(key="CASE WHEN u.id = 7 AND u.age = {age} THEN 7 END")
+    assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
+
+
+def test_a_range_can_be_the_dummy_rows_key():
+    data = DATA + "".join(f"ALTER TABLE {table} ADD span int4range;" for table in ("users", "days"))
+    policy = POLICY.replace("age]", "age, span]").replace("kind]", "kind, span]")
+    with Harness(create_database(data), policy) as harness:
+        harness.ask("SELECT count(*) FROM users u JOIN days d ON d.span = u.span WHERE u.age > 3")
+
+
 def test_without_ballast_a_miss_skips_a_whole_table(rows_scanned, monkeypatch):
     monkeypatch.setattr(hardening, "with_ballast", lambda select, policy: select)
     probe = PROBES["public join"] + " AND d.kind >= 0"
