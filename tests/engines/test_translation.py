@@ -15,7 +15,8 @@ from dp4sql_proxy.algebra.ir import Call, Constant, Select, SortKey
 from dp4sql_proxy.algebra.scalar_printing import print_expr, print_type
 from dp4sql_proxy.algebra.signatures import call, kind
 from dp4sql_proxy.algebra.walk import in_order, reads, substitute
-from dp4sql_proxy.errors import LimitExceeded, Unsupported
+from dp4sql_proxy.engines.translation import terms
+from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.policy.model import Policy, QueryRules
 from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import NUMERIC, TEXT, SqlType
@@ -189,6 +190,14 @@ def test_an_accepted_expression_has_postgresqls_value_and_never_raises(sides, na
     assert len(other.columns(EXTREME, exprs)[0]) == ROWS
 
 
+@pytest.mark.parametrize("name", ["date_bin", "date_trunc", "to_char", "width_bucket", "timezone"])
+def test_an_operand_that_is_bound_to_a_name_keeps_its_value(sides, name, monkeypatch):
+    if not sides[1].engine.vocabulary.templates.get("let"):
+        pytest.skip("the engine binds no names")
+    monkeypatch.setattr(terms, "_SHORT_SQL", 0)
+    test_an_accepted_expression_has_postgresqls_value_and_never_raises(sides, name)
+
+
 def test_compositions_never_raise(sides):
     _, other = sides
     rng = random.Random(1)
@@ -212,10 +221,5 @@ def test_compositions_never_raise(sides):
     assert len(accepted) > 200
     # Trino cannot compile ten of them as one statement.
     batch = 1 if other.engine.vocabulary.engine == "Trino" else 10
-    too_large = 0
     for start in range(0, len(accepted), batch):
-        try:
-            assert len(other.columns(EXTREME, accepted[start : start + batch])[0]) == ROWS
-        except LimitExceeded:  # Trino's compiler says so, whatever the rows
-            too_large += 1
-    assert too_large <= (10 if batch == 1 else 0)
+        assert len(other.columns(EXTREME, accepted[start : start + batch])[0]) == ROWS

@@ -5,7 +5,7 @@ import pytest
 
 from dp4sql_proxy.algebra.build import FALSE, scan
 from dp4sql_proxy.algebra.ir import Filter, Select
-from dp4sql_proxy.errors import PremiseBroken, SetupError, Unavailable
+from dp4sql_proxy.errors import LimitExceeded, PremiseBroken, SetupError, Unavailable
 from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.release.premises import Premises
 from tests.support import trino
@@ -90,3 +90,15 @@ def test_the_premises_of_forty_tables_fit_in_one_statement():
     }
     with Harness(f"trino://tests@127.0.0.1:{trino.trino_port()}/copy7/wide", json.dumps(policy)) as harness:
         assert harness.ask("SELECT count(*) FROM t0", 1e6).rows == [(1,)]
+
+
+@needs_trino
+def test_an_expression_too_large_to_compile_is_refused_before_the_charge(harness):
+    def ask(terms):
+        days = " + ".join(f"(date '2000-01-01' + id + {n} - date '2000-01-01')" for n in range(terms))
+        return harness.ask(f"SELECT count(*) FROM users WHERE {days} > 0", 0.5)
+
+    with pytest.raises(LimitExceeded, match="too large for the backing database"):
+        ask(150)
+    assert [balance.spent.epsilon for balance in harness.run(harness.ledger.balances("ann"))] == [0]
+    assert len(ask(8).rows) == 1

@@ -10,8 +10,8 @@ from dp4sql_proxy.algebra.signatures import kind, plain
 from dp4sql_proxy.engines.translation import decimals
 from dp4sql_proxy.engines.translation.numbers import number_cast
 from dp4sql_proxy.engines.translation.terms import Term, Writer, any_term, literal
-from dp4sql_proxy.engines.translation.times import MICROSECONDS, MOMENTS, interval, local, time_cast
-from dp4sql_proxy.engines.translation.zones import fixed_offset
+from dp4sql_proxy.engines.translation.times import MICROSECONDS, MOMENTS, elapsed, interval, time_cast
+from dp4sql_proxy.engines.translation.zones import fixed_offset, to_local
 from dp4sql_proxy.policy.types import BOOL, INT4, INTERVAL, NUMERIC, SqlType
 
 _TRUE = ("t", "true", "y", "yes", "on", "1")
@@ -86,21 +86,24 @@ def output(w: Writer, x: Term) -> str:
         case "numeric" if x.scale and not x.padded:
             return f"rtrim(rtrim(CAST({x.sql} AS VARCHAR), '0'), '.')"
         case "timestamptz":
-            wall, offset = local(w, x), fixed_offset(w.zone)
-            ahead = f"({w.spell('microseconds', wall)} - {w.spell('microseconds', x)})"
-            seconds = w.spell("integer /", ahead, MICROSECONDS) if offset is None else offset // MICROSECONDS
-            return _or_own_text(
-                x, w.spell("write timestamptz", wall, _offset(w, f"({seconds})")), " || '+00'"
-            )
+            return w.let(x.sql, lambda instant: _instant_text(w, instant))
         case "date" | "timestamp":
-            return _or_own_text(x, w.spell(f"write {x.kind}", x))
+            return w.let(x.sql, lambda moment: _or_own_text(moment, w.spell(f"write {x.kind}", moment)))
     primitive = f"write {x.kind}"
     return w.spell(primitive, x) if w.knows(primitive) else f"CAST({x.sql} AS VARCHAR)"
 
 
-def _or_own_text(x: Term, written: str, suffix: str = "") -> str:
+def _instant_text(w: Writer, instant: str) -> str:
+    wall, offset = to_local(w, instant, w.zone), fixed_offset(w.zone)
+    ahead = elapsed(w, instant, wall)
+    seconds = w.spell("integer /", ahead, MICROSECONDS) if offset is None else offset // MICROSECONDS
+    written = w.spell("write timestamptz", wall, w.let(f"({seconds})", lambda each: _offset(w, each)))
+    return _or_own_text(instant, written, " || '+00'")
+
+
+def _or_own_text(moment: str, written: str, suffix: str = "") -> str:
     """At the calendar's ends, the engine's own text. A key written as NULL would pass for the NULL group."""
-    return f"COALESCE({written}, CAST({x.sql} AS VARCHAR){suffix})"
+    return f"COALESCE({written}, CAST({moment} AS VARCHAR){suffix})"
 
 
 def _offset(w: Writer, seconds: str) -> str:

@@ -21,8 +21,12 @@ _STRPTIME = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS
 
 
 def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
+    return w.compilable(_translate(w, expr, columns))
+
+
+def _translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
     def each(*exprs: Expr) -> list[Term]:
-        return [translate(w, part, columns) for part in exprs]
+        return [_translate(w, part, columns) for part in exprs]
 
     match expr:
         case Column():
@@ -30,9 +34,9 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
         case Constant(text, type):
             return constant(w, text, type)
         case Cast(operand, type):
-            return cast(w, translate(w, operand, columns), type)
+            return cast(w, _translate(w, operand, columns), type)
         case Case(_, otherwise) if _is_shortcut(expr):
-            return translate(w, otherwise, columns)
+            return _translate(w, otherwise, columns)
         case Case(branches, otherwise, type):
             tests = each(*(test for test, _ in branches))
             shape, (*results, other) = unify(w, each(*(result for _, result in branches), otherwise), type)
@@ -41,11 +45,11 @@ def translate(w: Writer, expr: Expr, columns: Mapping[Column, Term]) -> Term:
             )
             return replace(shape, sql=f"CASE {arms} ELSE {other} END")
         case Call("least", (Call("greatest", (operand, Constant(str(low)))), Constant(str(high))), type) if (
-            clamped := _clamp(w, translate(w, operand, columns), low, high, type)
+            clamped := _clamp(w, _translate(w, operand, columns), low, high, type)
         ):
             return clamped
         case Call(_, (operand, _)) if _drops_non_finite(expr):
-            return translate(w, operand, columns)  # a DECIMAL is always finite
+            return _translate(w, operand, columns)  # a DECIMAL is always finite
         case Call("to_date" | "to_timestamp", (Constant(str(text)), Constant(str(layout))), type):
             return constant(w, _strptime(w, text, layout), type)
     return _call(w, expr.name, each(*expr.args), expr.type)

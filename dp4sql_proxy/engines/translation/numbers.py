@@ -149,6 +149,10 @@ def _width_bucket(w: Writer, x: Term, low: Term, high: Term, count: Term) -> Ter
         place = apply("/", apply("*", offset, buckets), width)
     else:
         place = apply("*", buckets, apply("/", offset, width))
-    sql, most = apply("floor", place).sql, int(Fraction(count.text))
-    outside = f"WHEN {sql} < 0 THEN 0 WHEN {sql} >= {most} THEN {most + 1}"
-    return Term(f"CASE {outside} ELSE TRY(CAST({sql} AS INTEGER) + 1) END", INT4, 0, most + 1)
+    most = int(Fraction(count.text))
+
+    def bucket(sql: str) -> str:
+        outside = f"WHEN {sql} < 0 THEN 0 WHEN {sql} >= {most} THEN {most + 1}"
+        return f"CASE {outside} ELSE TRY(CAST({sql} AS INTEGER) + 1) END"
+
+    return Term(w.let(apply("floor", place).sql, bucket), INT4, 0, most + 1)

@@ -1,8 +1,9 @@
 """A translated expression, and the words that an engine has for building one."""
 
+import itertools
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from fractions import Fraction
 
@@ -15,6 +16,7 @@ Bound = int | Fraction
 
 DIGITS = 38  # of a DECIMAL
 _LONGEST_SQL = 4_000_000
+_SHORT_SQL = 400  # quicker to repeat than to bind to a name
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,7 @@ class Vocabulary:
     # Templates for str.format, by the name of a primitive, or by a call's name and its arguments' kinds.
     templates: Mapping[str, str]
     zones: frozenset[str] = frozenset()  # the named time zones that the engine knows
+    most_branches: float = math.inf  # in one expression
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +77,7 @@ class Writer:
     vocabulary: Vocabulary
     zone: tzinfo = UTC
     room: int = DIGITS  # the most digits that a clamped value keeps
+    numbers: Iterator[int] = field(default_factory=itertools.count)  # for the names that `let` makes
 
     def knows(self, primitive: str) -> bool:
         return primitive in self.vocabulary.templates
@@ -85,8 +89,20 @@ class Writer:
         sql = self.vocabulary.templates[primitive].format(*texts)
         # Some templates repeat an operand, which nesting would multiply.
         if len(sql) > _LONGEST_SQL and primitive != "rows":
-            raise LimitExceeded("an expression is nested too deeply", "Split it into simpler parts.")
+            raise _too_large()
         return sql
+
+    def let(self, operand: str, body: Callable[[str], str]) -> str:
+        """For a `body` that repeats its operand, on an engine that would compile each copy."""
+        if len(operand) <= _SHORT_SQL or not self.knows("let"):
+            return body(operand)
+        name = f"x{next(self.numbers)}"
+        return self.spell("let", operand, name, body(name))
+
+    def compilable(self, x: Term) -> Term:
+        if sum(map(x.sql.count, ("IF(", "WHEN "))) > self.vocabulary.most_branches:
+            raise _too_large()
+        return x
 
     def type_name(self, type: SqlType) -> str:
         if (element := element_of(type)) and self.knows("write array"):
@@ -109,6 +125,12 @@ class Writer:
             f"{construct} is not supported on {engine}, which cannot give it PostgreSQL's meaning",
             hint or "Apply it to the aggregated result instead, or see docs/engines.md for what is.",
         )
+
+
+def _too_large() -> LimitExceeded:
+    return LimitExceeded(
+        "an expression is too large for the backing database", "Split it into simpler parts."
+    )
 
 
 def literal(text: str) -> str:

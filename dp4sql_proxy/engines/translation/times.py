@@ -8,7 +8,7 @@ from fractions import Fraction
 from dp4sql_proxy.algebra.literals import SECONDS_PER_DAY, Interval, read_interval
 from dp4sql_proxy.engines.translation import decimals
 from dp4sql_proxy.engines.translation.terms import Term, Writer, any_term, literal
-from dp4sql_proxy.engines.translation.zones import fixed_offset, read_zone, to_instant, to_local
+from dp4sql_proxy.engines.translation.zones import fixed_offset, later, read_zone, to_instant, to_local
 from dp4sql_proxy.policy.types import INT8, TEXT, SqlType
 
 MOMENTS = ("date", "timestamp", "timestamptz")
@@ -55,12 +55,9 @@ def time_call(w: Writer, name: str, args: list[Term], type: SqlType) -> Term | N
         case "age", ["timestamptz", "timestamptz"], _:
             sql = w.spell("age(timestamp, timestamp)", *(local(w, x) for x in args))
         case "date_bin", _, [Term(text=str(stride)), x, origin]:
-            step_length = interval(w, stride)
-            length = int((step_length.days * SECONDS_PER_DAY + step_length.seconds) * MICROSECONDS)
-            past = f"({w.spell('microseconds', x)} - {w.spell('microseconds', origin)})"
-            sql = w.spell("add microseconds", x, f"-(({past} % {length} + {length}) % {length})")
+            sql = w.let(x.sql, lambda moment: _binned(w, interval(w, stride), moment, origin.sql))
         case "to_char", ["timestamp" | "timestamptz", _], [x, Term(text=str(layout))]:
-            return Term(_formatted(w, local(w, x), layout), TEXT)
+            return Term(w.let(local(w, x), lambda wall: _formatted(w, wall, layout)), TEXT)
     return None if sql is None else any_term(sql, type)
 
 
@@ -79,6 +76,11 @@ def local(w: Writer, x: Term) -> str:
     if x.kind == "date":
         return w.spell("date to timestamp", x)
     return to_local(w, x.sql, w.zone) if x.kind == "timestamptz" else x.sql
+
+
+def elapsed(w: Writer, start: str, end: str) -> str:
+    """In microseconds."""
+    return f"({w.spell('microseconds', end)} - {w.spell('microseconds', start)})"
 
 
 def interval(w: Writer, text: str) -> Interval:
@@ -116,16 +118,21 @@ def _extract(w: Writer, field: str, x: Term) -> Term:
 def _truncate(w: Writer, unit: str, x: Term) -> str:
     if unit not in _UNITS:
         raise w.refusal(f"date_trunc to the unit {unit}")
-    wall = local(w, x)
-    cut = w.spell("truncate", wall, literal(unit))
-    if x.kind == "timestamp":
-        return cut
-    if unit in _CLOCK_UNITS and fixed_offset(w.zone) is None:
-        # The offset stays, which tells apart the two hours that share a name when the clocks go back.
-        return w.spell(
-            "add microseconds", x, f"({w.spell('microseconds', cut)} - {w.spell('microseconds', wall)})"
-        )
-    return to_instant(w, cut, w.zone)
+    if x.kind == "timestamptz" and unit in _CLOCK_UNITS and fixed_offset(w.zone) is None:
+        return w.let(x.sql, lambda instant: _truncate_clock(w, unit, instant))
+    cut = w.spell("truncate", local(w, x), literal(unit))
+    return cut if x.kind == "timestamp" else to_instant(w, cut, w.zone)
+
+
+def _truncate_clock(w: Writer, unit: str, instant: str) -> str:
+    """The offset stays, which tells apart the two hours that share a name when the clocks go back."""
+    wall = to_local(w, instant, w.zone)
+    return later(w, instant, elapsed(w, wall, w.spell("truncate", wall, literal(unit))))
+
+
+def _binned(w: Writer, stride: Interval, moment: str, origin: str) -> str:
+    length = int((stride.days * SECONDS_PER_DAY + stride.seconds) * MICROSECONDS)
+    return later(w, moment, f"-(({elapsed(w, origin, moment)} % {length} + {length}) % {length})")
 
 
 def _shift(w: Writer, x: Term, step: Term, sign: int) -> str:
@@ -145,7 +152,7 @@ def _shift(w: Writer, x: Term, step: Term, sign: int) -> str:
             sql = moved if isinstance(amount, int) else f"CASE WHEN {amount} = 0 THEN {sql} ELSE {moved} END"
         else:
             sql = w.spell(f"add {unit}", sql, amount)
-    return w.spell("add microseconds", sql, amounts[2]) if amounts[2] else sql
+    return later(w, sql, amounts[2]) if amounts[2] else sql
 
 
 def _formatted(w: Writer, wall: str, layout: str) -> str:

@@ -33,15 +33,19 @@ def fixed_offset(zone: tzinfo) -> int | None:
     return None if offset is None else offset // timedelta(microseconds=1)
 
 
+def later(w: Writer, moment: str, microseconds: str | int) -> str:
+    return w.let(moment, lambda x: w.let(str(microseconds), lambda n: w.spell("add microseconds", x, n)))
+
+
 def to_local(w: Writer, instant: str, zone: tzinfo) -> str:
     offset = fixed_offset(zone)
     if offset is None:
         return w.spell("to local", instant, literal(str(zone)))
-    return w.spell("add microseconds", instant, offset) if offset else instant
+    return later(w, instant, offset) if offset else instant
 
 
 def to_instant(w: Writer, local: str, zone: tzinfo) -> str:
     offset = fixed_offset(zone)
     if offset is None:
         return w.spell("to instant", local, literal(str(zone)))
-    return w.spell("add microseconds", local, -offset) if offset else local
+    return later(w, local, -offset) if offset else local

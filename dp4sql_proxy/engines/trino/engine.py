@@ -21,7 +21,7 @@ from dp4sql_proxy.engines.translation.printing import Source, translate_select, 
 from dp4sql_proxy.engines.translation.terms import Vocabulary, literal
 from dp4sql_proxy.engines.translation.zones import read_zone
 from dp4sql_proxy.engines.trino.catalog import COLUMNS_QUERY, read_columns
-from dp4sql_proxy.engines.trino.vocabulary import TEMPLATES, TYPES
+from dp4sql_proxy.engines.trino.vocabulary import MOST_BRANCHES, TEMPLATES, TYPES
 from dp4sql_proxy.errors import LimitExceeded, SetupError
 from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.ties import reads_private_table
@@ -85,7 +85,9 @@ class TrinoEngine:
             f"SELECT name FROM UNNEST(split({names}, ' ')) AS t (name)"
             " WHERE TRY(with_timezone(TIMESTAMP '2000-01-01', name)) IS NOT NULL"
         )
-        self.vocabulary = Vocabulary("Trino", TYPES, TEMPLATES, frozenset(name for (name,) in zones))
+        self.vocabulary = Vocabulary(
+            "Trino", TYPES, TEMPLATES, frozenset(name for (name,) in zones), MOST_BRANCHES
+        )
         self.dialect = Dialect(vetting(self.vocabulary), runs_as_written=False)
         self.workers = Workers()
 

@@ -22,6 +22,9 @@ TYPES = {
     "interval": "BIGINT",
 }
 
+# The memory that a worker takes to compile an expression grows faster than its branches. At 3,000 it passed 5 GB.
+MOST_BRANCHES = 500
+
 _DAY = "86400000000"
 
 
@@ -70,6 +73,7 @@ _RELATIONS = {
         f" / NULLIF({_STEP}, 0), date_diff('month', {{0}}, {{1}}) / NULLIF({{2}}, 0)), -1)",
         f"date_add('month', i * {{2}}, {_later(f'(i * {_STEP} * 1000)', '{0}')})",
     ),
+    "let": "transform(ARRAY[{0}], {1} -> {2})[1]",
     "least": "array_min(filter(ARRAY[{0}], v -> v IS NOT NULL))",
     "greatest": "array_max(filter(ARRAY[{0}], v -> v IS NOT NULL))",
 }
