@@ -22,9 +22,9 @@ from dp4sql_proxy.algebra.build import (
     not_null,
     predicate,
     when,
-    where,
 )
 from dp4sql_proxy.algebra.equalities import NULL_SAFE
+from dp4sql_proxy.algebra.implied import with_implied_filters
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     Call,
@@ -60,8 +60,6 @@ from dp4sql_proxy.algebra.walk import (
 )
 from dp4sql_proxy.inference.facts import Columns
 from dp4sql_proxy.inference.rules import is_public
-from dp4sql_proxy.planner.groups.conditions import weakened
-from dp4sql_proxy.planner.ties import reads_private_table
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import BOOL, SqlType
 
@@ -100,9 +98,6 @@ def with_ballast(select: Select, policy: Policy) -> Select:
                     return rebuilt
                 on_left = _can_empty(left, condition, below, policy)
                 on_right = may_skip and _can_empty(right, condition, below, policy)
-                if may_skip:
-                    left, right = (_prefiltered(side, condition, policy) for side in inputs(rebuilt))
-                    rebuilt = replace(rebuilt, left=left, right=right)
                 result = _join(rebuilt, below, on_left, on_right)
                 if on_left or on_right:
                     defended.add(result)
@@ -117,7 +112,8 @@ def with_ballast(select: Select, policy: Policy) -> Select:
                 return replace(rebuilt, calls=tuple(hidden))
         return rebuilt
 
-    return replace(select, relation=visit(select.relation, selected(select)))
+    # `_join` hides what a condition implies of each side, so that goes below the dummy rows first.
+    return replace(select, relation=visit(with_implied_filters(select.relation), selected(select)))
 
 
 def _narrows(relation: Relation) -> bool:
@@ -160,13 +156,6 @@ def _can_empty(side: Relation, condition: Expr, needed: Columns, policy: Policy)
         table = table.input
     is_whole = isinstance(table, Scan) and all(map(_is_bare, operands))
     return not is_whole and not is_public(side, needed, policy)
-
-
-def _prefiltered(side: Relation, condition: Expr, policy: Policy) -> Relation:
-    """`_join` hides what an OR implies of each side. Public tables may as well be filtered by it."""
-    if reads_private_table(side, policy):
-        return side
-    return where(side, [weakened(condition, frozenset(columns_of(side)))])
 
 
 def _join(join: Join, needed: Columns, on_left: bool, on_right: bool) -> Relation:

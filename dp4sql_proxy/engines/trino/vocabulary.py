@@ -22,7 +22,7 @@ TYPES = {
     "interval": "BIGINT",
 }
 
-# The memory that a worker takes to compile an expression grows faster than its branches. At 3,000 it passed 5 GB.
+# A worker takes ever more memory to compile each further branch: over 5 GB for 3,000 of them.
 MOST_BRANCHES = 500
 
 _DAY = "86400000000"

@@ -10,6 +10,7 @@ from functools import reduce
 
 from dp4sql_proxy.algebra.build import TRUE, all_of, conjuncts, constant, predicate, where
 from dp4sql_proxy.algebra.equalities import between
+from dp4sql_proxy.algebra.implied import weakened
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
@@ -27,7 +28,6 @@ from dp4sql_proxy.algebra.ir import (
 from dp4sql_proxy.algebra.walk import in_order, reads
 from dp4sql_proxy.inference.actions import Count, times
 from dp4sql_proxy.inference.facts import facts, fan_out
-from dp4sql_proxy.planner.groups.conditions import weakened
 from dp4sql_proxy.planner.groups.listing import (
     MAX_GROUPS,
     UNKNOWN,

@@ -1,10 +1,10 @@
 """What a query's conditions say about its keys."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 
-from dp4sql_proxy.algebra.build import FALSE, TRUE, all_of, any_of, not_
+from dp4sql_proxy.algebra.build import all_of
 from dp4sql_proxy.algebra.equalities import equalities, uncast
-from dp4sql_proxy.algebra.ir import Call, Column, Constant, Expr
+from dp4sql_proxy.algebra.ir import Call, Constant, Expr
 from dp4sql_proxy.algebra.walk import reads
 
 
@@ -35,23 +35,6 @@ def listed_values(condition: Expr, expr: Expr) -> list[Expr] | None:
         case Call("=" | "is not distinct from" | "in", (operand, *values)) if uncast(operand) == expr:
             return _constants(expr, values)
     return None
-
-
-def weakened(condition: Expr, columns: Set[Column], truth: bool = True) -> Expr:
-    """A condition on these columns alone that follows from the given one, or without `truth` implies it."""
-    if reads(condition) <= columns:
-        return condition
-    match condition:
-        case Call("and", parts):
-            kept = [weakened(part, columns, truth) for part in parts]
-            return FALSE if FALSE in kept else all_of(kept)
-        case Call("or", parts):
-            kept = [weakened(part, columns, truth) for part in parts]
-            return TRUE if TRUE in kept else any_of(part for part in kept if part != FALSE)
-        case Call("not", (operand,)):
-            inner = weakened(operand, columns, not truth)
-            return TRUE if inner == FALSE else FALSE if inner == TRUE else not_(inner)
-    return TRUE if truth else FALSE
 
 
 def _constants(expr: Expr, values: list[Expr]) -> list[Expr] | None:
