@@ -1,5 +1,6 @@
 """The geometric ladder that entities' norms are rounded up to, and that caps are chosen from."""
 
+import itertools
 import math
 from decimal import ROUND_CEILING, Context
 from fractions import Fraction
@@ -11,6 +12,7 @@ RUNGS_PER_NAT = RUNGS_PER_OCTAVE / math.log(2)
 NUDGE = 1e-10
 # The nudge, and the database's floating point, move a norm by less than a hundredth of this factor.
 _SLACK = 1 + 1e-8
+_ABOVE_ALL = 4000  # the rung of 2⁵⁰⁰
 
 
 def rung_of(norm: float) -> int:
@@ -24,6 +26,13 @@ def bound(rung: int, whole: bool) -> Fraction:
     if whole and top < 1000:
         return Fraction(math.floor(top))
     return Fraction(Context(prec=3, rounding=ROUND_CEILING).create_decimal_from_float(top))
+
+
+def highest_uncut(cap: Fraction | None) -> int:
+    """A rung on which, and below which, the cap leaves every weight at 1."""
+    if cap is None:
+        return _ABOVE_ALL
+    return next(rung for rung in itertools.count(rung_of(float(cap)), -1) if bound(rung, False) <= cap)
 
 
 def weight(norm_bound: Fraction, cap: Fraction | None) -> Fraction:

@@ -12,6 +12,7 @@ from dp4sql_proxy.engines.base import SqlError
 from dp4sql_proxy.errors import LimitExceeded, Unsupported, WouldReveal
 from dp4sql_proxy.mechanisms import caps, noise
 from dp4sql_proxy.mirror.mirror import Mirror
+from dp4sql_proxy.planner.estimation import tallies
 from dp4sql_proxy.policy.load import parse_policy
 from dp4sql_proxy.release import pacing
 from dp4sql_proxy.release.answer import Stream
@@ -97,6 +98,9 @@ class Trial:
         with (
             patch.object(noise, "perturb", self._scribe.perturb),
             patch.object(caps, "best_cap", self._scribe.best_cap),
+            patch.object(
+                tallies, "_MOST_GROUPS_BY_RUNG", 0 if seed % 3 == 2 else 20_000
+            ),  # two scans, or one
             patch.object(pacing, "asyncio", AsyncMock()),  # the delays that mask timing
         ):
             return self._oracle.run(self._cases(questions, database, neighbours, seed))

@@ -86,6 +86,12 @@ def magnitude_bin(value: Expr, bins: Magnitudes) -> Expr:
     return Case(((above, far), (below, apply("-", far))), apply("*", value, real(0)), FLOAT8)
 
 
+def picked(layer: Expr, options: Sequence[Expr]) -> Expr:
+    """The option that goes with a layer's number."""
+    branches = ((predicate("=", layer, constant(i, INT4)), option) for i, option in enumerate(options))
+    return Case(tuple(branches), constant(None, options[0].type), options[0].type)
+
+
 def stack(relation: Relation, layers: Sequence[Sequence[Expr]]) -> tuple[Relation, Expr, list[Expr]]:
     """Repeats each row once for each layer. Gives the layer's number and expressions, padded with NULL."""
     if len(layers) == 1:

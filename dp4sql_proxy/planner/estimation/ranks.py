@@ -25,7 +25,7 @@ from dp4sql_proxy.planner.estimation.sums import (
     release_capped,
     release_inferred,
 )
-from dp4sql_proxy.planner.estimation.tallies import Term, ladders, totals
+from dp4sql_proxy.planner.estimation.tallies import Ladders, Term, totals
 
 _MOST_BINS = 128  # in one group and round
 _MOST_CELLS = 500_000  # in one round
@@ -192,10 +192,11 @@ class _Rounds:
         """For each group, its histogram and how many rows the cap may have cut from it."""
         statistic = self.statistic
         if statistic.capped:
-            (ladder,) = await ladders(self._fetch, statistic.rows, bins, [statistic.terms])
-            self.cap = self.cap or choose_cap(
-                statistic.problem(bins, self._groups), ladder.population, self._purse
-            )
+            ladders = Ladders(self._fetch, statistic.rows, bins, [statistic.terms])
+            if self.cap is None:
+                (population,) = await ladders.populations()
+                self.cap = choose_cap(statistic.problem(bins, self._groups), population, self._purse)
+            (ladder,) = await ladders.under([self.cap.limit])
             draw = partial(release_capped, statistic, bins, ladder, self.cap, self._purse.take(share))
         else:
             (exact,) = await totals(self._fetch, statistic.rows, bins, statistic.terms)

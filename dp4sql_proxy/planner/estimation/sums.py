@@ -16,7 +16,7 @@ from dp4sql_proxy.mechanisms.margins import Sums
 from dp4sql_proxy.mechanisms.noise import Exact, Purse, Sensitivity
 from dp4sql_proxy.planner.estimation.cells import Cells, Fetch
 from dp4sql_proxy.planner.estimation.rows import Bounds, Rows, finite
-from dp4sql_proxy.planner.estimation.tallies import Ladder, Term, ladders, totals
+from dp4sql_proxy.planner.estimation.tallies import Ladder, Ladders, Term, totals
 
 T = TypeVar("T")
 
@@ -87,15 +87,18 @@ async def measure(fetch: Fetch, cells: Cells, purses: Mapping[Statistic, Purse])
     for statistic in sorted(purses, key=lambda statistic: statistic.part_of is not None):
         scans[statistic.rows, statistic.capped].append(statistic)
     released: dict[Statistic, Release] = {}
+    caps: dict[Statistic, Cap] = {}
     for (rows, capped), statistics in scans.items():
         if capped:
-            found = await ladders(fetch, rows, cells, [statistic.terms for statistic in statistics])
+            ladders = Ladders(fetch, rows, cells, [statistic.terms for statistic in statistics])
+            for statistic, population in zip(statistics, await ladders.populations(), strict=True):
+                wider = caps.get(statistic.part_of) if statistic.part_of else None
+                spare = wider if wider and not wider.blind else None
+                problem = statistic.problem(cells, len(cells))
+                caps[statistic] = choose_cap(problem, population, purses[statistic], spare)
+            found = await ladders.under([caps[statistic].limit for statistic in statistics])
             for statistic, ladder in zip(statistics, found, strict=True):
-                purse = purses[statistic]
-                wider = released.get(statistic.part_of) if statistic.part_of else None
-                spare = wider.cap if wider and wider.cap and not wider.cap.blind else None
-                cap = choose_cap(statistic.problem(cells, len(cells)), ladder.population, purse, spare)
-                draw = partial(release_capped, statistic, cells, ladder, cap, purse)
+                draw = partial(release_capped, statistic, cells, ladder, caps[statistic], purses[statistic])
                 released[statistic] = await off_the_loop(draw, len(cells))
         else:
             vectors = await totals(fetch, rows, cells, [term for s in statistics for term in s.terms])

@@ -8,7 +8,7 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 from typing import Any, TypeVar, cast
 
-from dp4sql_proxy.algebra.build import TRUE, all_of, as_columns, constant, predicate
+from dp4sql_proxy.algebra.build import TRUE, all_of, as_columns, constant, predicate, when
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
     AggregateCall,
@@ -36,6 +36,8 @@ CellTotals = tuple[int, Sequence[Tallied]]  # a cell, and the total there of eac
 # Past this many groups or aggregates, testing each row against every group is slower than sorting.
 _MOST_TESTS, _MOST_COLUMNS = 12, 48
 _MOST_REMEMBERED_GROUPS = 500
+# A row for each group and rung can take 10 kB a group. Past this many, a second scan is the lesser cost.
+_MOST_GROUPS_BY_RUNG = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +96,6 @@ class Ladder:
 
     terms: Sequence[Term]
     size: int  # the number of cells
-    population: Counter[int] = field(default_factory=Counter)  # the owners on each rung
     sums: defaultdict[int, list[CellTotals]] = field(default_factory=lambda: defaultdict(list))  # by rung
 
     def capped(self, cap: Fraction | None, whole: bool) -> list[Exact]:
@@ -108,11 +109,11 @@ class Ladder:
 
 @dataclass(frozen=True, slots=True)
 class _LadderScan:
-    """The statements behind `ladders`, with the cells and terms as they tally them."""
+    """The statements behind `Ladders`, with the cells and terms as they tally them."""
 
     cells: Cells
     families: Sequence[Sequence[Term]]
-    census: Select | None  # family, rung and owners, where `select` cannot count those
+    census: Select  # family, rung and owners
     select: Select  # family, rung, owners, the sums, and the cell's label
     slots: int  # how many sums a row has
 
@@ -125,18 +126,39 @@ async def totals(fetch: Fetch, rows: Rows, cells: Cells, terms: Sequence[Term]) 
     return [term.of(vectors, len(cells)) for term in terms]
 
 
-async def ladders(fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> list[Ladder]:
-    """In one scan, a ladder for each family of terms. An owner's norm is Σ|sum| over terms and cells."""
-    scan = _built(_ladders, rows, cells, tuple(map(tuple, families)))
-    found = [Ladder(family, len(scan.cells)) for family in scan.families]
-    for number, rung, owners in await fetch(scan.census, scan.cells.given) if scan.census else ():
-        if rung is not None:
-            found[number].population[int(rung)] += owners
-    for number, rung, owners, *rest in await fetch(scan.select, scan.cells.given):
-        if rung is not None:  # else the norm is 0
-            found[number].population[int(rung)] += owners
-            found[number].sums[int(rung)].append((scan.cells.index(rest[scan.slots :]), rest))
-    return found
+class Ladders:
+    """A ladder for each family of terms. An owner's norm is Σ|sum| over terms and cells."""
+
+    def __init__(self, fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> None:
+        self._fetch, self._rows = fetch, rows
+        self._scan = _built(_ladders, rows, cells, tuple(map(tuple, families)))
+        self._tallied: Sequence[Sequence[Any]] | None = None
+
+    async def populations(self) -> list[Counter[int]]:
+        """For each family, the owners on each rung. With few groups, the same scan gives the sums."""
+        scan = self._scan
+        if not (isinstance(scan.cells, Groups) and scan.cells.size > _MOST_GROUPS_BY_RUNG):
+            self._tallied = await self._fetch(scan.select, scan.cells.given)
+        counted = self._tallied
+        if counted is None or self._rows.shared is not None:
+            counted = await self._fetch(scan.census, scan.cells.given)
+        found = [Counter[int]() for _ in scan.families]
+        for number, rung, owners, *_ in counted:
+            if rung is not None:  # else the norm is 0
+                found[number][int(rung)] += owners
+        return found
+
+    async def under(self, caps: Sequence[Fraction | None]) -> list[Ladder]:
+        """Each is good for its family's cap. The rungs that it leaves uncut may come as one."""
+        scan, tallied = self._scan, self._tallied
+        if tallied is None:
+            scan = _ladders(self._rows, scan.cells, scan.families, list(map(ladder.highest_uncut, caps)))
+            tallied = await self._fetch(scan.select, scan.cells.given)
+        found = [Ladder(family, len(scan.cells)) for family in scan.families]
+        for number, rung, _, *rest in tallied:
+            if rung is not None:
+                found[number].sums[int(rung)].append((scan.cells.index(rest[scan.slots :]), rest))
+        return found
 
 
 def _added_up(
@@ -171,7 +193,10 @@ def _totals(rows: Rows, cells: Cells, terms: Sequence[Term]) -> tuple[Select, li
     return Select(relation, (*columns.values(), *label)), list(columns)
 
 
-def _ladders(rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> _LadderScan:
+def _ladders(
+    rows: Rows, cells: Cells, families: Sequence[Sequence[Term]], floors: Sequence[int] = ()
+) -> _LadderScan:
+    """A rung below its family's floor is raised to it, which can never raise an owner's weight."""
     if isinstance(cells, Groups) and _suits_columns(rows, cells, families):
         # With a term of its own for each group, an owner is one row, and its norm needs no sort.
         tests, cells = cells.conditions(), Groups()
@@ -179,11 +204,14 @@ def _ladders(rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> _L
     relation, label, first, layers = _ranked(rows, cells, families)
     relation, layer, slots = sql.stack(relation, layers)
     relation, (family, rung, *values) = as_columns(relation, [layer, *slots])
-    census = None
+    owners = Column("owners", INT8)
+    census = Select(
+        Aggregate(relation, (family, rung), ((owners, sql.count_of(first)),)), (family, rung, owners)
+    )
+    if floors:
+        floor = sql.picked(family, [constant(each, rung.type) for each in floors])
+        relation, (rung,) = as_columns(relation, [when(predicate("<", rung, floor), floor, rung)])
     if rows.shared is not None:
-        owners = Column("owners", INT8)
-        counted = Aggregate(relation, (family, rung), ((owners, sql.count_of(first)),))
-        census = Select(counted, (family, rung, owners))
         # A shared row counts once, at the largest weight among its holders. So without one holder it loses
         # at most that holder's weight, and the holder's norm counts it in full.
         least = [(Column("least", c.type), sql.extreme_of("min", c)) for c in (rung, *values)]

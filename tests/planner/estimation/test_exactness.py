@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import pytest
 
+from dp4sql_proxy.mechanisms import caps, noise
+from dp4sql_proxy.planner.estimation import tallies
 from tests.planner.estimation.shop import DELETED, REPLACED, shop
 from tests.support.harness import plain
 
@@ -95,3 +97,20 @@ def test_order_statistics_of_timestamps_are_exact_to_the_microsecond(setting, sh
     median = f"percentile_disc(0.5) WITHIN GROUP (ORDER BY {moment})"
     sql = f"SELECT status, min({moment}), max({moment}), {median} FROM orders GROUP BY 1 ORDER BY 1"
     assert harness.ask(sql, HUGE, route=route).rows == plain(harness.database, sql).rows
+
+
+@pytest.mark.parametrize("calls", CALLS[:8])
+@pytest.mark.parametrize("keys", ["status", "status, items"])
+def test_two_scans_give_the_very_sums_that_one_does(setting, calls, keys, monkeypatch):
+    harness, route = setting
+    drawn = []
+    monkeypatch.setattr(noise, "perturb", lambda draw: drawn.append(list(draw.exact)) or draw.exact)
+    monkeypatch.setattr(caps, "best_cap", lambda candidates, _: candidates[len(candidates) // 2])
+
+    def sums(most_groups):
+        monkeypatch.setattr(tallies, "_MOST_GROUPS_BY_RUNG", most_groups)
+        drawn.clear()
+        harness.ask(f"SELECT {calls} FROM orders GROUP BY {keys}", 20, route=route)
+        return list(drawn)
+
+    assert sums(0) == sums(20_000) != []
