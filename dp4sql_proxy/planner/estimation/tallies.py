@@ -90,21 +90,29 @@ class Term:
         return {name: bound if self.bounded or bound == 0 else None for name, bound in bounds.items()}
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Ladder:
-    """The sums in some terms, kept apart by the rung of each owner's norm, so that any cap can follow."""
+    """The sums in some terms, kept apart by the rung of each owner's norm, so that a cap can follow."""
 
     terms: Sequence[Term]
-    size: int  # the number of cells
-    sums: defaultdict[int, list[CellTotals]] = field(default_factory=lambda: defaultdict(list))  # by rung
+    cells: Cells
+    slots: int
+    by_rung: Mapping[int, Sequence[Sequence[Any]]]  # rows of `_LadderScan.select`, which may be very many
 
     def capped(self, cap: Fraction | None, whole: bool) -> list[Exact]:
         """Term by term, the sums in each cell, after each owner's are scaled to a norm of at most the cap."""
-        weights = {rung: ladder.weight(ladder.bound(rung, whole), cap) for rung in self.sums}
+        weights = {rung: ladder.weight(ladder.bound(rung, whole), cap) for rung in self.by_rung}
         denominator = math.lcm(*(weight.denominator for weight in weights.values()))
-        weighted = ((int(weights[rung] * denominator), found) for rung, found in self.sums.items())
-        vectors = _added_up(_calls(self.terms), self.size, weighted)
-        return [value for term in self.terms for value in term.of(vectors, self.size, denominator)]
+        weighted = (
+            (
+                int(weights[rung] * denominator),
+                [(self.cells.index(row[3 + self.slots :]), row[3:]) for row in rows],
+            )
+            for rung, rows in self.by_rung.items()
+        )
+        size = len(self.cells)
+        vectors = _added_up(_calls(self.terms), size, weighted)
+        return [value for term in self.terms for value in term.of(vectors, size, denominator)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,11 +162,14 @@ class Ladders:
         if tallied is None:
             scan = _ladders(self._rows, scan.cells, scan.families, list(map(ladder.highest_uncut, caps)))
             tallied = await self._fetch(scan.select, scan.cells.given)
-        found = [Ladder(family, len(scan.cells)) for family in scan.families]
-        for number, rung, _, *rest in tallied:
-            if rung is not None:
-                found[number].sums[int(rung)].append((scan.cells.index(rest[scan.slots :]), rest))
-        return found
+        found = [defaultdict[int, list[Sequence[Any]]](list) for _ in scan.families]
+        for row in tallied:
+            if row[1] is not None:
+                found[row[0]][int(row[1])].append(row)
+        return [
+            Ladder(terms, scan.cells, scan.slots, rows)
+            for terms, rows in zip(scan.families, found, strict=True)
+        ]
 
 
 def _added_up(
