@@ -1,9 +1,9 @@
 """The equalities in a condition: what joins match rows on."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
-from dp4sql_proxy.algebra.build import conjuncts
+from dp4sql_proxy.algebra.build import all_of, conjuncts
 from dp4sql_proxy.algebra.ir import Call, Cast, Column, Expr
 from dp4sql_proxy.algebra.walk import reads
 from dp4sql_proxy.policy.types import NUMERIC, TEXT, SqlType
@@ -56,3 +56,14 @@ def _is_lossless(source: SqlType, target: SqlType) -> bool:
 def _comparable(a: SqlType, b: SqlType) -> bool:
     """Two timestamps can equal one timestamptz, as the clocks go forward, so mixed types are left out."""
     return (a.schema, a.name) == (b.schema, b.name) or (a.is_integer and b.is_integer)
+
+
+def equal_classes(conditions: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
+    """For each expression that is equated with another, all those that it equals, itself among them."""
+    classes: dict[Expr, tuple[Expr, ...]] = {}
+    for equality in equalities(all_of(conditions)):
+        sides = (equality.left, equality.right)
+        if not equality.null_safe and all(map(reads, sides)):
+            same = tuple(dict.fromkeys(member for side in sides for member in classes.get(side, (side,))))
+            classes |= dict.fromkeys(same, same)
+    return classes

@@ -23,7 +23,7 @@ from dp4sql_proxy.algebra.build import (
     predicate,
     when,
 )
-from dp4sql_proxy.algebra.equalities import NULL_SAFE
+from dp4sql_proxy.algebra.equalities import NULL_SAFE, equal_classes
 from dp4sql_proxy.algebra.implied import with_implied_filters
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
@@ -148,13 +148,16 @@ def _can_empty(side: Relation, condition: Expr, needed: Columns, policy: Policy)
     """A whole table cannot: if one entity is all that it holds, there is no work to skip.
 
     But a computed key can be NULL for all the other entities, and a hash table leaves those rows out.
+    And where two of its columns equal a third, the database filters it by their being equal.
     """
     _, keys = _keys_as_columns(condition, side, for_dummy=False)
     table, operands = side, [*keys, *reads(condition)]
     while isinstance(table, Extend):
         operands += [expr for column, expr in table.outputs if column in reads(*operands)]
         table = table.input
-    is_whole = isinstance(table, Scan) and all(map(_is_bare, operands))
+    own = frozenset(columns_of(side))
+    is_filtered = any(len(reads(*same) & own) > 1 for same in equal_classes([condition]).values())
+    is_whole = isinstance(table, Scan) and all(map(_is_bare, operands)) and not is_filtered
     return not is_whole and not is_public(side, needed, policy)
 
 

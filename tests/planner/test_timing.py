@@ -128,6 +128,11 @@ def test_the_joins_condition_cannot_empty_a_whole_table(rows_scanned, test):
     assert abs(rows_scanned(probe.format(age=40)) - rows_scanned(probe.format(age=41))) <= 11
 
 
+def test_two_keys_that_must_be_equal_cannot_empty_a_whole_table(rows_scanned):
+    probe = "SELECT count(*) FROM orders o JOIN days d ON d.n = o.id {} WHERE d.kind >= 0"
+    assert abs(rows_scanned(probe.format("AND d.n = o.user_id")) - rows_scanned(probe.format(""))) <= 11
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -10,13 +10,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from dp4sql_proxy.algebra.build import cast, not_null, predicate, scan, where
+from dp4sql_proxy.algebra.equalities import equal_classes
 from dp4sql_proxy.algebra.ir import Column, Expr, Relation, Select
 from dp4sql_proxy.algebra.walk import map_operands, operands, reads, subexpressions, substitute
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.inference.actions import Count
 from dp4sql_proxy.planner.groups import clocks, hints, spellings, values
 from dp4sql_proxy.planner.groups.assembly import Assembly
-from dp4sql_proxy.planner.groups.conditions import equal_classes
 from dp4sql_proxy.planner.groups.listing import (
     MAX_GROUPS,
     UNKNOWN,

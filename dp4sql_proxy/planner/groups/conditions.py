@@ -1,22 +1,8 @@
 """What a query's conditions say about its keys."""
 
-from collections.abc import Iterable
-
-from dp4sql_proxy.algebra.build import all_of
-from dp4sql_proxy.algebra.equalities import equalities, uncast
+from dp4sql_proxy.algebra.equalities import uncast
 from dp4sql_proxy.algebra.ir import Call, Constant, Expr
 from dp4sql_proxy.algebra.walk import reads
-
-
-def equal_classes(conditions: Iterable[Expr]) -> dict[Expr, tuple[Expr, ...]]:
-    """For each expression that is equated with another, all those that it equals, itself among them."""
-    classes: dict[Expr, tuple[Expr, ...]] = {}
-    for equality in equalities(all_of(conditions)):
-        sides = (equality.left, equality.right)
-        if not equality.null_safe and all(map(reads, sides)):
-            same = tuple(dict.fromkeys(member for side in sides for member in classes.get(side, (side,))))
-            classes |= dict.fromkeys(same, same)
-    return classes
 
 
 def listed_values(condition: Expr, expr: Expr) -> list[Expr] | None:

@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from dp4sql_proxy.algebra.build import conjuncts
+from dp4sql_proxy.algebra.equalities import equal_classes
 from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Call, Cast, Expr, Filter, Scan
 from dp4sql_proxy.algebra.walk import reads, subexpressions, substitute
 from dp4sql_proxy.inference.ranges.scope import Comparison
 from dp4sql_proxy.inference.ranges.times import is_moment
-from dp4sql_proxy.planner.groups.conditions import equal_classes
 from dp4sql_proxy.policy.types import DATE
 
 
