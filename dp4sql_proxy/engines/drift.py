@@ -23,6 +23,8 @@ def require_support(schema: Schema, policy: Policy) -> None:
 
 
 def _losses(then: Table, now: Table) -> Iterator[str]:
+    if now.zoned and not then.zoned:
+        yield "the view now depends on the time zone"
     in_use = {column.name for column in then.exposed_columns}.union(
         *(key.columns for key in then.keys),
         *(key.columns for key in then.foreign_keys),

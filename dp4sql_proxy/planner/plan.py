@@ -1,6 +1,6 @@
 """From a query to a plan. Planning reads no data, so what it decides and what it refuses reveal nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dp4sql_proxy.algebra.build import TRUE, as_columns, constant
@@ -31,6 +31,7 @@ from dp4sql_proxy.planner.split import split
 from dp4sql_proxy.planner.steps import Step, Steps
 from dp4sql_proxy.planner.ties import break_ties, in_total_order, reads_private_table
 from dp4sql_proxy.policy.model import Cost, Policy
+from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import FLOAT8
 
 _MARGIN = "dp4sql.margin("
@@ -71,7 +72,7 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
             f"{min(query.resolved.impure)} cannot be used in a query on an exposed table",
             "It depends on the server or the session. Select it in a query of its own, and use the value.",
         )
-    _refuse_zoned_views(query, policy, settings)
+    _refuse_zoned_views(query.resolved.tables, policy, settings)
     if dialect.runs_as_written and _runs_as_written(query, policy):
         return Plan(streamed=query)
 
@@ -84,6 +85,7 @@ def _plan(query: Query, policy: Policy, settings: Settings, dialect: Dialect) ->
     refuse_unpaid_effort(select.relation, policy)
     released = steps.needed_by(select.relation)
     for step in released:
+        _refuse_zoned_views(step.tables, policy, settings)
         for sums in sums_of_products(step.estimator):
             dialect.harden(sums)  # an engine may have too few digits
     if not released and _reads_table(select.relation) and dialect.can_run(select):
@@ -101,12 +103,12 @@ def normalised(query: Query, policy: Policy) -> Select:
     return break_ties(replace(select, relation=prune(relation, selected(select))), policy)
 
 
-def _refuse_zoned_views(query: Query, policy: Policy, settings: Settings) -> None:
+def _refuse_zoned_views(tables: Iterable[TableName], policy: Policy, settings: Settings) -> None:
     """Reading a public `born_at::date` in one time zone after another would reveal `born_at`.
 
     A private view's premises, too, are known to hold in UTC alone.
     """
-    for name in () if settings.time_zone.upper() in _UTC else sorted(query.resolved.tables):
+    for name in () if settings.time_zone.upper() in _UTC else sorted(tables):
         if name in policy.tables and policy.tables[name].zoned:
             raise WouldReveal(
                 f'the view "{name}" depends on the time zone, so it can be read in UTC alone',

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation
+from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation, Scan
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import columns_of, given_names, map_call, substitute
+from dp4sql_proxy.algebra.walk import columns_of, given_names, map_call, nodes, substitute
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.planner.estimator import Estimator, prepare
 from dp4sql_proxy.planner.fan_out import Work, work
@@ -15,6 +15,7 @@ from dp4sql_proxy.planner.hardening import Dialect
 from dp4sql_proxy.planner.measurement import Measurement
 from dp4sql_proxy.planner.measuring import measurement_of
 from dp4sql_proxy.policy.model import Policy
+from dp4sql_proxy.policy.schema import TableName
 from dp4sql_proxy.policy.types import FLOAT8
 
 MAX_STEPS = 64
@@ -46,6 +47,14 @@ class Step:
     @property
     def aggregate(self) -> Aggregate:
         return Aggregate(self.measurement.source, self.measurement.keys, self.measurement.calls)
+
+    @property
+    def tables(self) -> frozenset[TableName]:
+        """All that it may read. Owners and groups can come from tables that the query does not name."""
+        measurement = self.measurement
+        others = filter(None, [measurement.owned, measurement.groups, *self.work.probes])
+        relations = [measurement.source, *(other.relation for other in others)]
+        return frozenset(node.table for each in relations for node in nodes(each) if isinstance(node, Scan))
 
 
 class Steps:

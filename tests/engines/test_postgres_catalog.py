@@ -138,8 +138,10 @@ def test_a_bad_url_is_a_setup_error_with_no_password(url, message, tmp_path):
 
 def test_a_view_is_zoned_if_the_sessions_time_zone_can_change_it(postgres):
     zoned = ["at::date", "at::text", "local < at", "local::timestamptz", "note::timestamptz", "current_date"]
-    fixed = ["at", "at < now()", "at AT TIME ZONE 'UTC'", "to_char(local, 'YYYY')", "current_timestamp"]
-    views = (f'CREATE VIEW "{value}" AS SELECT {value} AS value FROM log;' for value in zoned + fixed)
+    zoned += ["concat(at)", "'a' || at", "to_jsonb(at)", "to_jsonb(log)", "to_timestamp(length(note))::text"]
+    fixed = ["concat(note, '}')", "local::text"]
+    fixed += ["at", "at < now()", "at AT TIME ZONE 'UTC'", "to_char(local, 'YYYY')", "current_timestamp"]
+    views = (f'CREATE VIEW "{value}" AS SELECT {value} AS value, at FROM log;' for value in zoned + fixed)
     database = postgres.create_database(
         "CREATE TABLE log (at timestamptz, local timestamp, note text);" + "".join(views)
     )

@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.errors import SetupError, TimedOut, Unsupported, WouldReveal
+from dp4sql_proxy.errors import SetupError, TimedOut, Unavailable, Unsupported, WouldReveal
 from dp4sql_proxy.planner import plan
 from dp4sql_proxy.policy.load import parse_policy
 from dp4sql_proxy.release.releaser import Releaser
@@ -266,3 +266,32 @@ def test_a_premise_cannot_be_tried_in_one_time_zone_after_another():
             assert harness.ask("SELECT count(*) FROM users", NO_NOISE, time_zone=zone).rows == [(1,)]
             with pytest.raises(WouldReveal, match="time zone"):
                 harness.ask("SELECT count(*) FROM visits", time_zone=zone)
+
+
+def test_a_zoned_view_is_not_read_in_another_zone_on_the_way_to_an_owner_or_after_it_changes():
+    database = create_database("""
+        CREATE TABLE users (id int PRIMARY KEY);
+        CREATE TABLE log (id int, user_id int, at timestamptz);
+        CREATE VIEW orders AS SELECT id, user_id, at FROM log;
+        CREATE TABLE items (order_id int NOT NULL, at timestamptz);
+        INSERT INTO users SELECT generate_series(1, 50);
+        INSERT INTO log SELECT id, id FROM users;
+        INSERT INTO items SELECT id, '2020-01-01 20:00+00' FROM users;
+    """)
+    policy = """
+        version: 1
+        tables:
+          users: {columns: [id]}
+          orders: {columns: [id], primary_key: id, not_null: user_id, foreign_keys: {user_id: users}}
+          items: {columns: [at], foreign_keys: {order_id: orders}}
+        protect:
+          people: {entity: users, budget: {epsilon: 1.0e+12}, labels: {users: DEL, orders: DEL, items: DEL}}
+    """
+    sql = "SELECT count(*) FROM items WHERE at::date = '2020-01-02'"
+    with Harness(database, policy) as harness:
+        assert harness.ask(sql, NO_NOISE, time_zone="Asia/Tokyo").rows == [(50,)]
+        database.execute("CREATE OR REPLACE VIEW orders AS SELECT id, user_id, at, at::date AS day FROM log")
+        with pytest.raises(Unavailable, match="schema no longer matches"):
+            harness.ask(sql, time_zone="Asia/Tokyo")
+    with Harness(database, policy) as harness, pytest.raises(WouldReveal, match="time zone"):
+        harness.ask(sql, time_zone="Asia/Tokyo")

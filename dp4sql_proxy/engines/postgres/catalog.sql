@@ -38,16 +38,29 @@ unsteady AS (
                 SELECT FROM regexp_matches(r.ev_action::text, ':(?:op)?funcid (\d+)', 'g') called
                 WHERE (SELECT provolatile FROM pg_proc WHERE oid = called[1]::oid) <> 'i')))
 ),
--- Views that may convert to or from timestamptz (type 1184) by the session's time zone, or read its local clock.
+-- A view's tree, pruned leaf by leaf to the nodes that hold a timestamptz (type 1184), an array or range of
+-- them, or a whole row. Those are marked with chr(1).
+pruned (root, tree, is_done) AS (
+    SELECT root, regexp_replace(
+        regexp_replace(r.ev_action::text, '\\.', '', 'g'),
+        'type (1184|1185|3910|3911|4534) |:varattno 0 ', chr(1), 'g'), false
+    FROM sources JOIN pg_class c ON c.oid = member JOIN pg_rewrite r ON r.ev_class = c.oid
+    WHERE c.relkind = 'v'
+    UNION ALL
+    SELECT root, next, next = tree FROM pruned, regexp_replace(tree, '\{[^{}\x01]*\}', '', 'g') next
+    WHERE NOT is_done
+),
+-- Views that may convert to or from timestamptz by the session's time zone, or read its local clock.
 zoned AS (
+    SELECT root FROM pruned
+    WHERE is_done AND (tree ~ '\{COERCEVIAIO ' OR EXISTS (
+        SELECT FROM regexp_matches(tree, ':(?:op)?funcid (\d+)', 'g') called
+        JOIN pg_proc p ON p.oid = called[1]::oid
+        JOIN pg_type t ON t.oid = p.prorettype OR t.oid = ANY (p.proargtypes)
+        WHERE provolatile <> 'i' AND pronargs > 0 AND (t.oid = 1184 OR t.typtype = 'p')))
+    UNION
     SELECT root FROM sources JOIN pg_class c ON c.oid = member JOIN pg_rewrite r ON r.ev_class = c.oid
-    WHERE c.relkind = 'v' AND (
-        r.ev_action::text ~ '\{COERCEVIAIO ' AND r.ev_action::text ~ ':(var|result)type 1184 '
-        OR r.ev_action::text ~ '\{SQLVALUEFUNCTION :op \d+ :type (1082|1083|1114|1266) '
-        OR EXISTS (
-            SELECT FROM regexp_matches(r.ev_action::text, ':(?:op)?funcid (\d+)', 'g') called
-            JOIN pg_proc p ON p.oid = called[1]::oid
-            WHERE provolatile <> 'i' AND pronargs > 0 AND (prorettype = 1184 OR 1184 = ANY (proargtypes))))
+    WHERE c.relkind = 'v' AND r.ev_action::text ~ '\{SQLVALUEFUNCTION :op \d+ :type (1082|1083|1114|1266) '
 ),
 -- A child may drop NOT NULL, and a foreign table never enforces it.
 nullable AS (
