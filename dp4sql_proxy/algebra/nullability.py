@@ -19,10 +19,9 @@ from dp4sql_proxy.algebra.ir import (
 )
 from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.nulls import never_null, rejects_null
+from dp4sql_proxy.algebra.signatures import COUNTING
 from dp4sql_proxy.algebra.walk import columns_of, reads
 from dp4sql_proxy.policy.model import Policy
-
-_COUNTING = {"count", "row_number", "rank", "dense_rank"}
 
 
 @memoised(4096)
@@ -49,10 +48,10 @@ def required(relation: Relation, policy: Policy) -> frozenset[Column]:
         case Join(kind, left):
             return frozenset() if kind == "full" else required(left, policy)
         case Aggregate(source, keys, calls):
-            counts = {column for column, call in calls if call.name in _COUNTING}
+            counts = {column for column, call in calls if call.name in COUNTING}
             return required(source, policy).intersection(keys) | counts
         case Window(source, windows):
-            return required(source, policy) | {c for c, call in windows if call.function.name in _COUNTING}
+            return required(source, policy) | {c for c, call in windows if call.function.name in COUNTING}
         case Union(columns, branches):
             known_in = [(required(branch, policy), own) for branch, own in branches]
             return frozenset(c for i, c in enumerate(columns) if all(own[i] in k for k, own in known_in))

@@ -142,6 +142,7 @@ AGGREGATES = table(
     ("percentile_cont", "float8 float8", "float8"),
     ("percentile_cont", "float8 interval", "interval"),
 )
+COUNTING = frozenset({"count", "row_number", "rank", "dense_rank"})  # never NULL, and at most the rows
 # These are written with WITHIN GROUP, and aggregate its sort key.
 ORDERED_SET = frozenset({"percentile_cont", "percentile_disc", "mode"})
 _FIXED_AGGREGATES = {

@@ -14,7 +14,7 @@ from dp4sql_proxy.algebra.ir import (
     Window,
     WindowCall,
 )
-from dp4sql_proxy.algebra.signatures import aggregate_type, call
+from dp4sql_proxy.algebra.signatures import COUNTING, aggregate_type, call
 from dp4sql_proxy.algebra.walk import map_inputs
 from dp4sql_proxy.engines.translation import decimals
 from dp4sql_proxy.engines.translation.expressions import translate, unify
@@ -22,7 +22,6 @@ from dp4sql_proxy.engines.translation.terms import Term, Writer, any_term
 from dp4sql_proxy.planner.guards.aggregates import SPREADS, SUMS, in_exact_parts
 from dp4sql_proxy.policy.types import INT8, NUMERIC
 
-_COUNTING = ("count", "row_number", "rank", "dense_rank")
 _PLAIN = ("bool_and", "bool_or", "every", "percent_rank", "cume_dist", "ntile")
 _PICKING = ("min", "max", "first_value", "last_value", "nth_value", "lag", "lead")
 
@@ -82,7 +81,7 @@ def aggregate(w: Writer, function: AggregateCall, columns: Mapping[Column, Term]
         return f"{name.replace('every', 'bool_and')}({'DISTINCT ' * function.distinct}{listed}){over}"
 
     match name, args, function.order:
-        case _, _, () if name in _COUNTING:
+        case _, _, () if name in COUNTING:
             rows = 10**decimals.SUM_DIGITS
             return Term(called(*(x.sql for x in args)), INT8, 0, rows, nullable=False, summed=name == "count")
         case _, _, () if name in _PLAIN:

@@ -7,10 +7,9 @@ from functools import partial, reduce
 
 import numpy as np
 
-from dp4sql_proxy.algebra.build import TRUE, as_columns, cast, constant, predicate, where
+from dp4sql_proxy.algebra.build import TRUE, as_columns, cast, constant, numbered, predicate, where
 from dp4sql_proxy.algebra.ir import (
     Aggregate,
-    AggregateCall,
     Column,
     Expr,
     Extend,
@@ -19,7 +18,6 @@ from dp4sql_proxy.algebra.ir import (
     SortKey,
     Union,
     Window,
-    WindowCall,
 )
 from dp4sql_proxy.algebra.walk import defined, inputs, reads
 from dp4sql_proxy.errors import Unsupported
@@ -116,11 +114,8 @@ class GroupChoice:
             sql.apply("coalesce", cast(c, TEXT), constant("", TEXT)) for c in (*names, *keys)
         ]
         lot = sql.apply("md5", reduce(lambda a, b: sql.apply("||", a, b), texts))
-        ranked = WindowCall(AggregateCall("row_number", (), INT8), owner, (SortKey(lot), *map(SortKey, keys)))
-        place = Column("place", INT8)
-        return where(
-            Window(self.rows.relation, ((place, ranked),)), [predicate("<=", place, constant(votes, INT8))]
-        )
+        ranked, place = numbered(self.rows.relation, owner, (SortKey(lot), *map(SortKey, keys)))
+        return where(ranked, [predicate("<=", place, constant(votes, INT8))])
 
 
 def _numbered(relation: Relation) -> frozenset[Column]:
