@@ -13,7 +13,7 @@ import pytest
 from tests.oracle.backing import BACKINGS
 from tests.oracle.campaign import Tally, campaign
 
-QUICK = {"postgres": 3000, "duckdb": 400, "trino": 200}  # cases
+QUICK = {"postgres": 3000, "duckdb": 400, "trino": 800}  # cases
 CASES = int(os.environ.get("DP4SQL_ORACLE_CASES", 0))
 SEED = os.environ.get("DP4SQL_ORACLE_SEED")
 
