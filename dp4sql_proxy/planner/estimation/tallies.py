@@ -36,7 +36,7 @@ CellTotals = tuple[int, Sequence[Tallied]]  # a cell, and the total there of eac
 # Past this many groups or aggregates, testing each row against every group is slower than sorting.
 _MOST_TESTS, _MOST_COLUMNS = 12, 48
 _MOST_REMEMBERED_GROUPS = 500
-# A row for each group and rung can take 10 kB a group. Past this many, a second scan is the lesser cost.
+# A row for each group and rung can take 7 kB a group. Past this many, a second scan is the lesser cost.
 _MOST_GROUPS_BY_RUNG = 20_000
 
 
