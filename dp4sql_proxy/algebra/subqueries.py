@@ -36,7 +36,7 @@ from dp4sql_proxy.algebra.ir import (
 from dp4sql_proxy.algebra.nullability import required
 from dp4sql_proxy.algebra.nulls import never_null
 from dp4sql_proxy.algebra.signatures import COMPARISONS
-from dp4sql_proxy.algebra.walk import columns_of, defined, nodes, reads, substitute
+from dp4sql_proxy.algebra.walk import columns_of, defined, nodes, reads, scans, substitute
 from dp4sql_proxy.errors import WouldReveal
 from dp4sql_proxy.policy.model import Policy
 from dp4sql_proxy.policy.types import BOOL, INT8
@@ -147,8 +147,7 @@ def _is_unknown(outer: Relation, subquery: Exists, policy: Policy) -> tuple[Rela
     mine, theirs = test.args
     causes = []
     if not never_null(theirs, present):
-        scans = (node for node in nodes(inner) if isinstance(node, Scan))
-        if test.name == "=" and any(not policy.is_public(scan.table) for scan in scans):
+        if test.name == "=" and any(not policy.is_public(scan.table) for scan in scans(inner)):
             raise WouldReveal(
                 "NOT IN over a private column that can be NULL: one person's NULL would empty the result",
                 "Use NOT EXISTS, add IS NOT NULL to the subquery, or ask the curator to declare `not_null`.",

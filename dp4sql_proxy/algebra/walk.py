@@ -133,6 +133,10 @@ def nodes(relation: Relation) -> Iterator[Relation]:
         stack.extend(reversed(inputs(node)))
 
 
+def scans(*relations: Relation) -> list[Scan]:
+    return [node for relation in relations for node in nodes(relation) if isinstance(node, Scan)]
+
+
 def given_names(relation: Relation) -> tuple[str, ...]:
     return tuple(node.name for node in nodes(relation) if isinstance(node, Given))
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dp4sql_proxy.algebra.build import as_columns, conjuncts, not_null, where
-from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Join, Relation, Scan, Select
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Join, Relation, Select
 from dp4sql_proxy.algebra.liveness import needed_below
-from dp4sql_proxy.algebra.walk import expressions, inputs, nodes, reads
+from dp4sql_proxy.algebra.walk import expressions, inputs, reads, scans
 from dp4sql_proxy.errors import LimitExceeded, Unsupported
 from dp4sql_proxy.inference.actions import UNBOUNDED
 from dp4sql_proxy.inference.facts import Columns, facts, fan_out, join_equalities
@@ -33,7 +33,7 @@ class Work:
 
 def work(aggregate: Aggregate, policy: Policy) -> Work:
     source, read = aggregate.input, reads(*expressions(aggregate))
-    tables = {node.table for node in nodes(source) if isinstance(node, Scan)}
+    tables = {scan.table for scan in scans(source)}
     rows = max(
         (
             ownership(policy, p).rows(table)

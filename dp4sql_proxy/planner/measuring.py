@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from dp4sql_proxy.algebra.build import as_columns
-from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Limit, Scan, Select
+from dp4sql_proxy.algebra.ir import Aggregate, AggregateCall, Column, Limit, Select
 from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import expressions, nodes, reads
+from dp4sql_proxy.algebra.walk import expressions, reads, scans
 from dp4sql_proxy.errors import WouldReveal
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.inference.rules import actions, effects, is_public, ownership
@@ -85,9 +85,8 @@ def _refuse_individuals(aggregate: Aggregate, policy: Policy) -> None:
 
 def _owning_keys(aggregate: Aggregate, policy: Policy) -> Iterator[tuple[Column, ...]]:
     felt = actions(aggregate.input, reads(*expressions(aggregate)), policy)
-    scans = [node for node in nodes(aggregate.input) if isinstance(node, Scan)]
     for owners in (ownership(policy, p) for p in policy.protections if felt[p.name]):
-        for scan in scans:
+        for scan in scans(aggregate.input):
             if scan.table in owners.tables - {owners.entity}:
                 yield from (tuple(map(scan.column, key.columns)) for key in owners.keys(scan.table))
 

@@ -35,6 +35,7 @@ from dp4sql_proxy.algebra.walk import (
     nodes,
     operands,
     reads,
+    scans,
     selected,
     substitute,
 )
@@ -293,7 +294,7 @@ def _matches_key(test: Expr, left: Columns, keys: Sequence[Column]) -> bool:
 
 
 def _shape(aggregate: Aggregate) -> Hashable:
-    tables = tuple(node.table for node in nodes(aggregate) if isinstance(node, Scan))
+    tables = tuple(scan.table for scan in scans(aggregate))
     return tables, tuple(key.name for key in aggregate.keys)
 
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation, Scan
+from dp4sql_proxy.algebra.ir import Aggregate, Column, Given, Relation
 from dp4sql_proxy.algebra.printing import Printer
 from dp4sql_proxy.algebra.query import Settings
-from dp4sql_proxy.algebra.walk import columns_of, given_names, map_call, nodes, substitute
+from dp4sql_proxy.algebra.walk import columns_of, given_names, map_call, scans, substitute
 from dp4sql_proxy.errors import LimitExceeded
 from dp4sql_proxy.planner.estimator import Estimator, prepare
 from dp4sql_proxy.planner.fan_out import Work, work
@@ -53,8 +53,7 @@ class Step:
         """All that it may read. Owners and groups can come from tables that the query does not name."""
         measurement = self.measurement
         others = filter(None, [measurement.owned, measurement.groups, *self.work.probes])
-        relations = [measurement.source, *(other.relation for other in others)]
-        return frozenset(node.table for each in relations for node in nodes(each) if isinstance(node, Scan))
+        return frozenset(scan.table for scan in scans(measurement.source, *(o.relation for o in others)))
 
 
 class Steps:

@@ -14,14 +14,13 @@ from dp4sql_proxy.algebra.ir import (
     Frame,
     Limit,
     Relation,
-    Scan,
     Select,
     SortKey,
     Window,
     WindowCall,
 )
 from dp4sql_proxy.algebra.liveness import needed_below
-from dp4sql_proxy.algebra.walk import columns_of, map_inputs, nodes, selected
+from dp4sql_proxy.algebra.walk import columns_of, map_inputs, scans, selected
 from dp4sql_proxy.errors import Unsupported
 from dp4sql_proxy.inference.facts import facts
 from dp4sql_proxy.policy.model import Policy
@@ -59,7 +58,7 @@ def in_total_order(select: Select, policy: Policy) -> Select:
 
 
 def reads_private_table(relation: Relation, policy: Policy) -> bool:
-    return any(isinstance(node, Scan) and not policy.is_public(node.table) for node in nodes(relation))
+    return any(not policy.is_public(scan.table) for scan in scans(relation))
 
 
 def _window(call: WindowCall, columns: Sequence[Column], source: Relation, policy: Policy) -> WindowCall:

@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 
-from dp4sql_proxy.algebra.ir import Scan, Select
+from dp4sql_proxy.algebra.ir import Select
 from dp4sql_proxy.algebra.memo import forget_all, memoised
 from dp4sql_proxy.algebra.printing import Printed, print_select
 from dp4sql_proxy.algebra.query import Query, Settings
-from dp4sql_proxy.algebra.walk import nodes, selected
+from dp4sql_proxy.algebra.walk import scans, selected
 from dp4sql_proxy.errors import Refusal
 from dp4sql_proxy.inference.rules import is_public
 from dp4sql_proxy.planner.explain import Explanation, explain
@@ -125,8 +125,8 @@ class Releaser:
             frequencies = self._declares_key or any(step.estimator.uses_frequencies for step in steps)
             await self._premises.check(snapshot, frequencies)
         else:
-            scans = (node for select in exact for node in nodes(select.relation) if isinstance(node, Scan))
-            await self._premises.check_public(snapshot, sorted({scan.table for scan in scans}))
+            tables = {scan.table for select in exact for scan in scans(select.relation)}
+            await self._premises.check_public(snapshot, sorted(tables))
 
 
 def _read_exactly(plan: Plan) -> Iterator[Select]:

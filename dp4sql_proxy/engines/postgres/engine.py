@@ -16,7 +16,7 @@ from dp4sql_proxy.algebra.ir import Cast, Column, Join, Scan, Select
 from dp4sql_proxy.algebra.memo import memoised
 from dp4sql_proxy.algebra.printing import Printed, Printer
 from dp4sql_proxy.algebra.query import Query
-from dp4sql_proxy.algebra.walk import nodes
+from dp4sql_proxy.algebra.walk import nodes, scans
 from dp4sql_proxy.engines.base import POOL_SIZE, Collation, SqlError, failed, timed_out, unreachable
 from dp4sql_proxy.engines.drift import require_support
 from dp4sql_proxy.engines.postgres.catalog import CATALOG_QUERY, STAMP_QUERY, Catalog, read_catalog
@@ -295,7 +295,7 @@ def _statement(select: Select, catalog: Catalog) -> _Statement:
     relation = share_operands(select.relation)
     printed = _Printer(catalog).statement(Select(*as_columns(relation, plain), select.order))
     joins = any(isinstance(node, Join) for node in nodes(select.relation))
-    zoned = any(isinstance(n, Scan) and catalog.schema[n.table].zoned for n in nodes(select.relation))
+    zoned = any(catalog.schema[scan.table].zoned for scan in scans(select.relation))
     return _Statement(printed, joins, zoned, {})
 
 

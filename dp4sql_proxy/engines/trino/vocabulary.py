@@ -26,6 +26,7 @@ TYPES = {
 MOST_BRANCHES = 500
 
 _DAY = "86400000000"
+_LET = "transform(ARRAY[{0}], {1} -> {2})[1]"
 
 
 def between(sql: str, low: str, high: str) -> str:
@@ -35,7 +36,7 @@ def between(sql: str, low: str, high: str) -> str:
 
 def _let(sql: str, body: str) -> str:
     """`body`, where `v` is the value of `sql`."""
-    return f"transform(ARRAY[{sql}], v -> {body})[1]"
+    return _LET.format(sql, "v", body)
 
 
 def _moment(sql: str) -> str:
@@ -73,7 +74,7 @@ _RELATIONS = {
         f" / NULLIF({_STEP}, 0), date_diff('month', {{0}}, {{1}}) / NULLIF({{2}}, 0)), -1)",
         f"date_add('month', i * {{2}}, {_later(f'(i * {_STEP} * 1000)', '{0}')})",
     ),
-    "let": "transform(ARRAY[{0}], {1} -> {2})[1]",
+    "let": _LET,
     "least": "array_min(filter(ARRAY[{0}], v -> v IS NOT NULL))",
     "greatest": "array_max(filter(ARRAY[{0}], v -> v IS NOT NULL))",
 }

@@ -1,7 +1,7 @@
 """The little arithmetic that tallies need, as IR."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
 from functools import reduce
@@ -86,10 +86,12 @@ def magnitude_bin(value: Expr, bins: Magnitudes) -> Expr:
     return Case(((above, far), (below, apply("-", far))), apply("*", value, real(0)), FLOAT8)
 
 
-def picked(layer: Expr, options: Sequence[Expr]) -> Expr:
-    """The option that goes with a layer's number."""
-    branches = ((predicate("=", layer, constant(i, INT4)), option) for i, option in enumerate(options))
-    return Case(tuple(branches), constant(None, options[0].type), options[0].type)
+def picked(layer: Expr, options: Mapping[int, Expr], type: SqlType) -> Expr:
+    """The option that goes with a layer's number, or NULL."""
+    branches = (
+        (predicate("=", layer, constant(i, INT4)), cast(option, type)) for i, option in options.items()
+    )
+    return Case(tuple(branches), constant(None, type), type)
 
 
 def stack(relation: Relation, layers: Sequence[Sequence[Expr]]) -> tuple[Relation, Expr, list[Expr]]:
@@ -103,6 +105,5 @@ def stack(relation: Relation, layers: Sequence[Sequence[Expr]]) -> tuple[Relatio
         filled = {i: exprs[slot] for i, exprs in enumerate(layers) if slot < len(exprs)}
         types = {expr.type for expr in filled.values()}
         type = types.pop() if len(types) == 1 else NUMERIC
-        branches = ((predicate("=", layer, constant(i, INT4)), cast(e, type)) for i, e in filled.items())
-        slots.append(Case(tuple(branches), constant(None, type), type))
+        slots.append(picked(layer, filled, type))
     return Join("inner", relation, numbers, TRUE), layer, slots

@@ -138,16 +138,16 @@ class Ladders:
     """A ladder for each family of terms. An owner's norm is Σ|sum| over terms and cells."""
 
     def __init__(self, fetch: Fetch, rows: Rows, cells: Cells, families: Sequence[Sequence[Term]]) -> None:
-        self._fetch, self._rows = fetch, rows
-        self._scan = _built(_ladders, rows, cells, tuple(map(tuple, families)))
-        self._tallied: Sequence[Sequence[Any]] | None = None
+        self._fetch, self._rows, self._cells = fetch, rows, cells
+        self._families = tuple(map(tuple, families))
+        self._tallied: tuple[_LadderScan, Sequence[Sequence[Any]]] | None = None
 
     async def populations(self) -> list[Counter[int]]:
         """For each family, the owners on each rung. With few groups, the same scan gives the sums."""
-        scan = self._scan
+        scan, counted = _built(_ladders, self._rows, self._cells, self._families), None
         if not (isinstance(scan.cells, Groups) and scan.cells.size > _MOST_GROUPS_BY_RUNG):
-            self._tallied = await self._fetch(scan.select, scan.cells.given)
-        counted = self._tallied
+            counted = await self._fetch(scan.select, scan.cells.given)
+            self._tallied = scan, counted
         if counted is None or self._rows.shared is not None:
             counted = await self._fetch(scan.census, scan.cells.given)
         found = [Counter[int]() for _ in scan.families]
@@ -158,9 +158,10 @@ class Ladders:
 
     async def under(self, caps: Sequence[Fraction | None]) -> list[Ladder]:
         """Each is good for its family's cap. The rungs that it leaves uncut may come as one."""
-        scan, tallied = self._scan, self._tallied
-        if tallied is None:
-            scan = _ladders(self._rows, scan.cells, scan.families, list(map(ladder.highest_uncut, caps)))
+        if self._tallied:
+            scan, tallied = self._tallied
+        else:
+            scan = _ladders(self._rows, self._cells, self._families, list(map(ladder.highest_uncut, caps)))
             tallied = await self._fetch(scan.select, scan.cells.given)
         found = [defaultdict[int, list[Sequence[Any]]](list) for _ in scan.families]
         for row in tallied:
@@ -220,7 +221,7 @@ def _ladders(
         Aggregate(relation, (family, rung), ((owners, sql.count_of(first)),)), (family, rung, owners)
     )
     if floors:
-        floor = sql.picked(family, [constant(each, rung.type) for each in floors])
+        floor = sql.picked(family, {i: constant(each, rung.type) for i, each in enumerate(floors)}, rung.type)
         relation, (rung,) = as_columns(relation, [when(predicate("<", rung, floor), floor, rung)])
     if rows.shared is not None:
         # A shared row counts once, at the largest weight among its holders. So without one holder it loses
